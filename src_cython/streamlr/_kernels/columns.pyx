@@ -1,0 +1,142 @@
+"""Columns of byte strings: the form in which text crosses between Python and the kernels."""
+
+cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcmp, memcpy
+
+import numpy as np
+
+
+@cython.final
+cdef class Column:
+    """Cell i is data[starts[i]:ends[i]]. Cells may overlap or leave gaps."""
+
+    def __init__(self, data, starts, ends):
+        self._data = self.data = data
+        self._starts = self.starts = starts
+        self._ends = self.ends = ends
+        self.count = self._starts.shape[0]
+        self.base = &self._data[0] if self._data.shape[0] else <const uint8_t*>b""
+
+    @staticmethod
+    def of(list cells):
+        """Pack a list of str or bytes."""
+        encoded = [
+            (<str>cell).encode("utf-8", "surrogatepass") if isinstance(cell, str) else cell for cell in cells
+        ]
+        data = b"".join(encoded)
+        edges = np.zeros(len(cells) + 1, np.int64)
+        cdef int64_t[::1] edge = edges
+        cdef Py_ssize_t row
+        for row in range(len(encoded)):
+            edge[row + 1] = edge[row] + len(encoded[row])
+        return Column(data, edges[:len(cells)], edges[1:])
+
+    def __len__(self):
+        return self.count
+
+    def __getitem__(self, Py_ssize_t row):
+        if not 0 <= row < self.count:
+            raise IndexError(row)
+        return PyBytes_FromStringAndSize(<const char*>self.cell(row), self.size(row))
+
+    def __reduce__(self):
+        packed = join([self])
+        return Column, (packed.data, packed.starts, packed.ends)
+
+    def take(self, rows):
+        """The cells that a slice, a mask or an array of row numbers picks. No text is copied."""
+        return Column(self.data, np.ascontiguousarray(self.starts[rows]), np.ascontiguousarray(self.ends[rows]))
+
+
+cdef void _add_sizes(Column column, int64_t* sizes) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(column.count):
+        sizes[row] += column.size(row)
+
+
+def join(list parts):
+    """Concatenate the parts of each row into a gapless column. A bytes part is the same in every row."""
+    cdef Py_ssize_t row, size, count = len(next(part for part in parts if isinstance(part, Column)))
+    cdef Column column
+    cdef const char* constant
+    edges = np.zeros(count + 2, np.int64)
+    cdef int64_t[::1] cursor = edges
+    for part in parts:
+        if isinstance(part, Column):
+            if len(part) != count:
+                raise ValueError("the columns differ in length")
+            _add_sizes(part, &cursor[1])
+        else:
+            edges[1:] += len(part)
+    edges = np.cumsum(edges[:count + 1])
+    data = PyBytes_FromStringAndSize(NULL, edges[count])
+    cdef char* out = PyBytes_AS_STRING(data)
+    cursor = edges.copy()
+    for part in parts:
+        if isinstance(part, Column):
+            column = part
+            with nogil:
+                for row in range(count):
+                    memcpy(out + cursor[row], column.cell(row), column.size(row))
+                    cursor[row] += column.size(row)
+        else:
+            constant, size = <bytes?>part, len(part)
+            with nogil:
+                for row in range(count):
+                    if size == 1:
+                        out[cursor[row]] = constant[0]
+                    else:
+                        memcpy(out + cursor[row], constant, size)
+                    cursor[row] += size
+    return Column(data, edges[:count], edges[1:])
+
+
+def distinct(Column column):
+    """The different cells in order of first appearance, and each row's place among them."""
+    cdef Py_ssize_t row, i, other, size, found = 0
+    cdef uint64_t digest
+    cdef uint32_t slot, mask = (1 << int(2 * column.count + 1).bit_length()) - 1
+    cdef const uint8_t* cell
+    codes, first_rows = np.empty(column.count, np.int32), np.empty(column.count, np.int64)
+    cdef int32_t[::1] code = codes, table = np.zeros(mask + 1, np.int32)
+    cdef int64_t[::1] first = first_rows
+    with nogil:
+        for row in range(column.count):
+            cell, size, digest = column.cell(row), column.size(row), 0
+            for i in range(size):
+                digest = (digest + cell[i] + 1) * <uint64_t>0x9E3779B97F4A7C15ULL
+            slot = digest >> 32 & mask
+            while table[slot]:
+                other = first[table[slot] - 1]
+                if column.size(other) == size and memcmp(column.cell(other), cell, size) == 0:
+                    break
+                slot = (slot + 1) & mask
+            if not table[slot]:
+                first[found] = row
+                found += 1
+                table[slot] = found
+            code[row] = table[slot] - 1
+    return column.take(first_rows[:found]), codes
+
+
+def flag_cells(Column column, bytes anywhere, bytes at_start):
+    """Mark the cells that hold one of the bytes `anywhere`, or begin with one of `at_start`."""
+    cdef uint8_t[256] role = [0] * 256
+    cdef uint8_t seen
+    cdef Py_ssize_t row, i
+    cdef const uint8_t* cell
+    for seen in anywhere:
+        role[seen] |= 1
+    for seen in at_start:
+        role[seen] |= 2
+    flags = np.zeros(column.count, np.uint8)
+    cdef uint8_t[::1] flag = flags
+    with nogil:
+        for row in range(column.count):
+            cell, seen = column.cell(row), 0
+            for i in range(column.size(row)):
+                seen |= role[cell[i]]
+            flag[row] = seen & 1 or (column.size(row) and role[cell[0]] & 2) != 0
+    return flags.view(bool)

@@ -1,0 +1,290 @@
+"""From one text to its features: hashed word and character n-grams, and the mean word vector.
+
+A feature is a 32-bit key whose top bits give its kind: 1 a word n-gram, 01 a word, 00 a character n-gram.
+"""
+
+cimport cython
+from libc.math cimport log
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memmove, memset
+
+from .buffers cimport Buffer, reserve
+from .columns cimport Column
+from .simd cimport avx2_void, portable_void, unlikely, use_avx2
+from .tokens cimport Tokenizer, Tokens, hash_bytes
+from .utf8 cimport is_continuation
+from .words cimport WordTable
+
+import numpy as np
+
+ctypedef fused real:
+    float
+    double
+
+cdef enum:
+    LONGEST_SPELLED_WORD = 64  # bytes; character n-grams of a longer one are noise
+
+
+cdef inline void _write_word_grams(
+    const Tokens* tokens, uint32_t* words, Py_ssize_t history, int longest, uint32_t* out
+) noexcept nogil:
+    """`words` starts with the keys of the last `history` words before these tokens."""
+    cdef Py_ssize_t i, first, count = tokens.count
+    cdef const uint64_t* hashes = tokens.hashes
+    cdef const uint32_t* left
+    cdef const uint32_t* right
+    cdef int order, step
+    for i in range(count):
+        out[i] = words[history + i] = <uint32_t>(hashes[i] >> 34) | 0x40000000U
+    for order in range(2, longest + 1):
+        out += count
+        first = max(0, history - order + 1)
+        count = max(0, history + tokens.count - order + 1 - first)
+        left = words + first
+        for step in range(1, order):
+            right = words + first + step
+            for i in range(count):
+                out[i] = left[i] * 0x9E3779B1U + (right[i] << 13 | right[i] >> 19) | 0x80000000U
+            left = out
+
+
+cdef avx2_void _word_grams_avx2(const Tokens* t, uint32_t* w, Py_ssize_t h, int n, uint32_t* out) noexcept nogil:
+    _write_word_grams(t, w, h, n, out)
+
+
+cdef portable_void _word_grams_portable(
+    const Tokens* t, uint32_t* w, Py_ssize_t h, int n, uint32_t* out
+) noexcept nogil:
+    _write_word_grams(t, w, h, n, out)
+
+
+cdef inline size_t _keep_last_copies(
+    uint32_t* keys, float* counts, size_t count, uint32_t* last_seen, uint32_t* displaced, int shift, uint32_t salt,
+    bint counting,
+) noexcept nogil:
+    """One round of removing repeats, in place. Returns how many keys are settled; `displaced[0]` more follow.
+
+    Every key writes its position to a small table. The last writer to a slot stays, and its copies go.
+    Other keys that met in that slot are left for the next round. Unlike a hash set, this has no
+    branch to mispredict and nothing to clear.
+    """
+    cdef size_t i, last, kept = 0, left = 0
+    cdef uint32_t key
+    cdef float* displaced_counts = <float*>displaced + count + 1
+    for i in range(count):
+        last_seen[keys[i] * salt >> shift] = i
+    for i in range(count):
+        key = keys[i]
+        last = last_seen[key * salt >> shift]
+        if unlikely(keys[last] != key):
+            if counting:
+                displaced_counts[left] = counts[i]
+            left += 1
+            displaced[left] = key
+        elif counting and last != i:
+            counts[last] += counts[i]
+        keys[kept] = key
+        if counting:
+            counts[kept] = counts[i]
+        kept += last == i
+    memcpy(keys + kept, displaced + 1, 4 * left)
+    if counting:
+        memcpy(counts + kept, displaced_counts, 4 * left)
+    displaced[0] = left
+    return kept
+
+
+cdef inline void _remove_repeats(Row* row, uint32_t* last_seen, uint32_t* displaced, int bits) noexcept nogil:
+    cdef size_t settled = 0, left = row.count
+    cdef uint32_t salt = 0x85EBCA6BU
+    while left:
+        if row.values == NULL:
+            settled += _keep_last_copies(row.keys + settled, NULL, left, last_seen, displaced, 32 - bits, salt, False)
+        else:
+            settled += _keep_last_copies(
+                row.keys + settled, row.values + settled, left, last_seen, displaced, 32 - bits, salt, True
+            )
+        left, salt = displaced[0], salt * 0xC2B2AE35U
+    row.count = settled
+
+
+cdef avx2_void _remove_repeats_avx2(Row* row, uint32_t* seen, uint32_t* displaced, int bits) noexcept nogil:
+    _remove_repeats(row, seen, displaced, bits)
+
+
+cdef portable_void _remove_repeats_portable(Row* row, uint32_t* seen, uint32_t* displaced, int bits) noexcept nogil:
+    _remove_repeats(row, seen, displaced, bits)
+
+
+@cython.final
+cdef class Featurizer:
+    """One worker's scratch space for turning texts into features. Not for sharing between threads."""
+
+    def __init__(
+        self, int ngrams=0, int shortest_chars=0, int longest_chars=0, TermValue term_value=PRESENCE,
+        WordTable words=None, bint verbatim=False,
+    ):
+        self.ngrams, self.shortest_chars, self.longest_chars = ngrams, shortest_chars, longest_chars
+        self.term_value, self.words = term_value, words
+        self.dimension = 0 if words is None else words.dimension
+        self.tokenizer = Tokenizer.__new__(Tokenizer, verbatim)
+        self.row.mean = <double*>reserve(&self._mean, 8 * self.dimension)
+
+    def __dealloc__(self):
+        free(self._keys.data)
+        free(self._counts.data)
+        free(self._word_keys.data)
+        free(self._last_seen.data)
+        free(self._displaced.data)
+        free(self._rows.data)
+        free(self._mean.data)
+
+    cdef int _add_word_grams(self) except -1 nogil:
+        cdef Tokens* tokens = &self.tokenizer.tokens
+        cdef Py_ssize_t order, total = self._history + tokens.count
+        cdef uint32_t* words = <uint32_t*>reserve(&self._word_keys, 4 * total)
+        self.row.keys = <uint32_t*>reserve(&self._keys, 4 * (self.row.count + self.ngrams * tokens.count))
+        if use_avx2:
+            _word_grams_avx2(tokens, words, self._history, self.ngrams, self.row.keys + self.row.count)
+        else:
+            _word_grams_portable(tokens, words, self._history, self.ngrams, self.row.keys + self.row.count)
+        for order in range(self.ngrams):
+            self.row.count += max(0, min(tokens.count, total - order))
+        self._history = min(total, self.ngrams - 1)
+        memmove(words, words + total - self._history, 4 * self._history)
+        return 0
+
+    cdef int _add_char_grams(self) except -1 nogil:
+        """The n-grams of each word of two or more characters, with its start and end as characters too."""
+        cdef Tokens* tokens = &self.tokenizer.tokens
+        cdef uint8_t[LONGEST_SPELLED_WORD + 32] word
+        cdef uint8_t[LONGEST_SPELLED_WORD + 4] edges
+        cdef Py_ssize_t token, i, size, chars, n, count = self.row.count
+        cdef uint32_t* keys = self.row.keys
+        memset(word, 0, sizeof(word))
+        for token in range(tokens.count):
+            size, chars = tokens.ends[token] - tokens.starts[token], 0
+            if size > LONGEST_SPELLED_WORD:
+                continue
+            memcpy(&word[1], tokens.text + tokens.starts[token], size)
+            word[0] = word[size + 1] = c" "
+            for i in range(size + 2):
+                edges[chars] = i
+                chars += not is_continuation(word[i])
+            edges[chars] = size + 2
+            keys = <uint32_t*>reserve(&self._keys, 4 * (count + chars * self.longest_chars))
+            for n in range(self.shortest_chars, self.longest_chars + 1 if chars > 3 else 0):
+                for i in range(chars - n + 1):
+                    keys[count] = hash_bytes(&word[edges[i]], edges[i + n] - edges[i]) >> 34
+                    count += 1
+        self.row.keys, self.row.count = keys, count
+        return 0
+
+    cdef int _merge_repeats(self, Py_ssize_t counted) except -1 nogil:
+        """Leave each key once. The first `counted` keys have their counts already."""
+        cdef Py_ssize_t i, count = self.row.count
+        cdef int bits = 8
+        while 1 << bits < (16 if bits < 13 else 1) * count:  # roomy while it fits the first cache
+            bits += 1
+        cdef uint32_t* last_seen = <uint32_t*>reserve(&self._last_seen, <size_t>4 << bits)
+        cdef uint32_t* displaced = <uint32_t*>reserve(&self._displaced, 8 * count + 4)
+        if self.term_value != PRESENCE:
+            self.row.values = <float*>reserve(&self._counts, 4 * count)
+            for i in range(counted, count):
+                self.row.values[i] = 1
+        if use_avx2:
+            _remove_repeats_avx2(&self.row, last_seen, displaced, bits)
+        else:
+            _remove_repeats_portable(&self.row, last_seen, displaced, bits)
+        return 0
+
+    cdef int read(self, const uint8_t* text, Py_ssize_t size) except -1 nogil:
+        """Fill self.row. Memory follows the distinct features of a long text, not its length."""
+        cdef Row* row = &self.row
+        cdef Tokens* tokens = &self.tokenizer.tokens
+        cdef Py_ssize_t i, window, known, merged = 0
+        cdef uint32_t* rows
+        row.count = row.tokens = row.known_tokens = self._history = 0
+        memset(row.mean, 0, 8 * self.dimension)
+        while size:
+            window = self.tokenizer.window(text, size)
+            self.tokenizer.read(text, window)
+            text, size = text + window, size - window
+            row.tokens += tokens.count
+            if self.dimension:
+                rows = <uint32_t*>reserve(&self._rows, 4 * tokens.count)
+                known = self.words.find_known(tokens.hashes, tokens.count, rows)
+                self.words.add_rows(rows, known, row.mean)
+                row.known_tokens += known
+            if self.ngrams:
+                self._add_word_grams()
+            if self.longest_chars:
+                self._add_char_grams()
+            if row.count > (merged + merged // 2 if size else merged):
+                self._merge_repeats(merged)
+                merged = row.count
+        for i in range(self.dimension if row.known_tokens else 0):
+            row.mean[i] /= row.known_tokens
+        for i in range(row.count if self.term_value == LOG_COUNT else 0):
+            if row.values[i] > 1:
+                row.values[i] = 1 + log(row.values[i])
+        return 0
+
+    def means(self, Column texts, real[:, ::1] out):
+        """Write the mean vector of each text."""
+        cdef Py_ssize_t row, i
+        with nogil:
+            for row in range(texts.count):
+                self.read(texts.cell(row), texts.size(row))
+                for i in range(self.dimension):
+                    out[row, i] = <real>self.row.mean[i]
+
+    def sparse(self, Column texts):
+        """The texts' n-grams as compressed sparse rows: offsets, keys, and values (None for presence)."""
+        cdef Buffer keys = Buffer(NULL, 0), values = Buffer(NULL, 0)
+        cdef Py_ssize_t row, size = 0, added
+        offsets = np.zeros(texts.count + 1, np.int64)
+        cdef int64_t[::1] offset = offsets
+        try:
+            with nogil:
+                reserve(&keys, 0)
+                reserve(&values, 0)
+                for row in range(texts.count):
+                    self.read(texts.cell(row), texts.size(row))
+                    added = 4 * self.row.count
+                    if added:
+                        memcpy(<char*>reserve(&keys, size + added) + size, self.row.keys, added)
+                    if added and self.term_value != PRESENCE:
+                        memcpy(<char*>reserve(&values, size + added) + size, self.row.values, added)
+                    size += added
+                    offset[row + 1] = size // 4
+            return (
+                offsets,
+                np.frombuffer((<char*>keys.data)[:size], np.uint32),
+                None if self.term_value == PRESENCE else np.frombuffer((<char*>values.data)[:size], np.float32),
+            )
+        finally:
+            free(keys.data)
+            free(values.data)
+
+    def trace(self, bytes text):
+        """Every occurrence of an n-gram: its key, and (first token, tokens, first character, characters).
+
+        The last two are 0 for word n-grams. Characters are counted in the token with a space at each end.
+        """
+        cdef Tokens* tokens = &self.tokenizer.tokens
+        self.tokenizer.read(text, len(text))
+        self.row.count = self._history = 0
+        if self.ngrams:
+            self._add_word_grams()
+        places = [(i, n, 0, 0) for n in range(1, self.ngrams + 1) for i in range(tokens.count - n + 1)]
+        if self.longest_chars:
+            self._add_char_grams()
+            for token in range(tokens.count):
+                word = tokens.text[tokens.starts[token]:tokens.ends[token]]
+                chars = len(word.decode()) + 2
+                if chars > 3 and len(word) <= LONGEST_SPELLED_WORD:
+                    for n in range(self.shortest_chars, self.longest_chars + 1):
+                        places.extend([(token, 1, i, n) for i in range(chars - n + 1)])
+        return [self.row.keys[i] for i in range(self.row.count)], places

@@ -1,0 +1,89 @@
+# The losses and their gradients with respect to the raw scores.
+
+from libc.math cimport exp, expf, fabs, log, log1p
+from libc.stdint cimport uint32_t
+
+
+cdef enum:
+    LOGISTIC, HINGE, PERCEPTRON, SQUARED
+
+
+cdef struct Loss:
+    int kind
+    bint independent  # one yes-or-no decision for each output, not one choice among them
+    float cost  # the margin that the hinge loss asks for
+
+
+cdef inline double sigmoid(double score) noexcept nogil:
+    cdef double small = exp(-fabs(score))
+    return (1 if score >= 0 else small) / (1 + small)
+
+
+cdef inline size_t argmax(const float* scores, size_t count) noexcept nogil:
+    cdef size_t k, best = 0
+    for k in range(1, count):
+        best = k if scores[k] > scores[best] else best
+    return best
+
+
+cdef inline double _binary(Loss loss, double score, bint positive, float* gradient) noexcept nogil:
+    cdef double sign = 2 * <int>positive - 1, margin = sign * score, small
+    if loss.kind == LOGISTIC:
+        # Only exp of a negative number is taken, so nothing overflows.
+        small = exp(-fabs(margin))
+        gradient[0] = -sign * (small if margin >= 0 else 1) / (1 + small) if margin < 40 else 0
+        return log1p(small) + max(-margin, 0)
+    gradient[0] = -sign if margin <= loss.cost else 0
+    return max(loss.cost - margin, 0)
+
+
+cdef inline double _softmax(const float* scores, size_t count, size_t label, float* gradient) noexcept nogil:
+    cdef float top = scores[argmax(scores, count)], total = 0
+    cdef size_t k
+    for k in range(count):
+        # Smaller terms would change no weight, and would slow the update as subnormal numbers.
+        gradient[k] = 0 if scores[k] - top < -20 else expf(scores[k] - top)
+        total += gradient[k]
+    for k in range(count):
+        gradient[k] /= total
+    gradient[label] -= 1
+    return log(total) + top - scores[label]
+
+
+cdef inline double _multiclass_hinge(
+    const float* scores, size_t count, size_t label, float cost, float* gradient
+) noexcept nogil:
+    """Crammer and Singer's loss: the label must beat its strongest rival by the cost."""
+    cdef size_t k, rival = label == 0
+    for k in range(count):
+        gradient[k] = 0
+        if k != label and scores[k] > scores[rival]:
+            rival = k
+    cdef double shortfall = <double>cost + scores[rival] - scores[label]
+    if shortfall >= 0:
+        gradient[label], gradient[rival] = -1, 1
+    return max(shortfall, 0)
+
+
+cdef inline double loss_and_gradient(
+    Loss loss, const float* scores, size_t outputs, const uint32_t* targets, size_t target_count, float* gradient
+) noexcept nogil:
+    """`targets` are label numbers, or for the squared loss the bits of one float."""
+    cdef size_t k, i
+    cdef bint present
+    cdef double total = 0
+    if loss.kind == SQUARED:
+        gradient[0] = scores[0] - (<const float*>targets)[0]
+        return 0.5 * gradient[0] * gradient[0]
+    if loss.independent:
+        for k in range(outputs):
+            present = False
+            for i in range(target_count):
+                present |= targets[i] == k
+            total += _binary(loss, scores[k], present, gradient + k)
+        return total
+    if outputs == 1:
+        return _binary(loss, scores[0], targets[0] == 1, gradient)
+    if loss.kind == LOGISTIC:
+        return _softmax(scores, outputs, targets[0], gradient)
+    return _multiclass_hinge(scores, outputs, targets[0], loss.cost, gradient)

@@ -1,0 +1,93 @@
+"""Seeded orders that depend on nothing but the seed and a row's position."""
+
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from .rows cimport Packed
+
+import numpy as np
+
+
+cdef inline uint64_t _random(uint64_t seed, uint64_t position) noexcept nogil:
+    """Output number `position` of the SplitMix64 generator."""
+    cdef uint64_t x = seed + (position + 1) * <uint64_t>0x9E3779B97F4A7C15ULL
+    x = (x ^ x >> 30) * <uint64_t>0xBF58476D1CE4E5B9ULL
+    x = (x ^ x >> 27) * <uint64_t>0x94D049BB133111EBULL
+    return x ^ x >> 31
+
+
+def derive_seed(uint64_t seed, *path):
+    """An independent seed for each path of small integers."""
+    for step in path:
+        seed = _random(seed, step)
+    return seed
+
+
+def ranks(uint64_t first, Py_ssize_t count, uint64_t total, uint64_t seed):
+    """The places of rows first, first + 1, ... in a random order of `total` rows, without storing that order."""
+    cdef int step, bits = max(int(total - 1).bit_length(), 4)
+    cdef uint64_t x, mask = (<uint64_t>1 << bits) - 1
+    cdef uint64_t[8] keys = [_random(seed, step) for step in range(8)]
+    cdef Py_ssize_t i
+    result = np.empty(count, np.int64)
+    cdef int64_t[::1] rank = result
+    if first + count > total:
+        raise ValueError("a row lies past the total")
+    with nogil:
+        for i in range(count):
+            x = first + i
+            while True:  # each step is a bijection on `bits` bits; walk the cycle until it is in range
+                for step in range(4):
+                    x = (x * (keys[step] | 1) + keys[step + 4]) & mask
+                    x ^= x >> (bits + 1) // 2
+                if x < total:
+                    break
+            rank[i] = x
+    return result
+
+
+def shuffle(int64_t[::1] items, uint64_t seed):
+    cdef Py_ssize_t i, other
+    with nogil:
+        for i in range(items.shape[0] - 1, 0, -1):
+            other = (_random(seed, i) >> 32) * (i + 1) >> 32
+            items[i], items[other] = items[other], items[i]
+
+
+def row_starts(const uint32_t[::1] words, Py_ssize_t count):
+    """Where each of the `count` packed rows starts."""
+    starts = np.empty(count, np.int64)
+    cdef int64_t[::1] start = starts
+    cdef Py_ssize_t i, position = 0
+    with nogil:
+        for i in range(count):
+            start[i] = position
+            position += (<const Packed*>&words[position]).size
+    return starts
+
+
+def deal_rows(list blocks, uint64_t first, uint64_t seed, Py_ssize_t buckets, uint32_t[::1] out):
+    """Copy packed rows to `out`, grouped by a random bucket each. Returns the words and the rows in each bucket."""
+    cdef const uint32_t[::1] words
+    cdef Py_ssize_t position, size, bucket
+    cdef uint64_t number
+    totals = np.zeros((2, buckets), np.int64)
+    cdef int64_t[:, ::1] total = totals
+    cdef int64_t[::1] cursor
+    cdef bint copying
+    for copying in (False, True):
+        cursor, number = np.cumsum(totals[0]) - totals[0], first
+        for words in blocks:
+            position = 0
+            with nogil:
+                while position < words.shape[0]:
+                    size = (<const Packed*>&words[position]).size
+                    bucket = (_random(seed, number) >> 32) * buckets >> 32
+                    if copying:
+                        memcpy(&out[cursor[bucket]], &words[position], 4 * size)
+                        cursor[bucket] += size
+                    else:
+                        total[0, bucket] += size
+                        total[1, bucket] += 1
+                    position, number = position + size, number + 1
+    return totals

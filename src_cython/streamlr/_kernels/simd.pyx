@@ -1,0 +1,13 @@
+"""The run-time choice between the AVX2 and the portable build of each hot loop."""
+
+import os
+
+
+def choose_path(bint portable):
+    """Use the portable loops, or the best that this CPU has. Returns the name of the choice."""
+    global use_avx2
+    use_avx2 = cpu_has_avx2() and not portable
+    return "avx2" if use_avx2 else "portable"
+
+
+choose_path(os.environ.get("STREAMLR_PORTABLE") == "1")

@@ -1,0 +1,41 @@
+cimport cython
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+
+from .buffers cimport Buffer
+from .simd cimport ONES_THEN_ZEROS, fold_multiply, load64, unlikely
+
+
+cdef struct Alphabet:
+    uint8_t[256] role
+    uint8_t[16] words, signs  # the same ASCII bytes again, as bit sets
+    uint8_t case_bit
+
+
+cdef struct Tokens:
+    uint8_t* text  # normalized
+    uint32_t* starts
+    uint32_t* ends
+    uint64_t* hashes
+    Py_ssize_t count
+
+
+@cython.final
+cdef class Tokenizer:
+    cdef Tokens tokens
+    cdef const Alphabet* alphabet
+    cdef bint verbatim
+    cdef Buffer _text, _starts, _ends, _hashes
+
+    cdef int read(self, const uint8_t* text, Py_ssize_t size) except -1 nogil
+    cdef Py_ssize_t window(self, const uint8_t* text, Py_ssize_t size) noexcept nogil
+
+
+cdef inline uint64_t hash_bytes(const uint8_t* text, size_t size) noexcept nogil:
+    """The hash of a token. It reads, and ignores, up to 16 bytes past the end."""
+    # Both constants have bytes that UTF-8 never has, so no token can zero a factor.
+    cdef uint64_t left = 0xA0761D64F8BD64FFULL, right = 0xE7037ED1FEB428DBULL + size
+    while unlikely(size > 16):
+        right = fold_multiply(load64(text) ^ left, load64(text + 8) ^ right) + right
+        text, size = text + 16, size - 16
+    cdef const uint8_t* mask = ONES_THEN_ZEROS + 16 - size
+    return fold_multiply(load64(text) & load64(mask) ^ left, load64(text + 8) & load64(mask + 8) ^ right)

@@ -1,0 +1,178 @@
+"""The tokenizer: words and signs are found by 64-byte bit masks, then hashed in a second loop."""
+
+cimport cython
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
+
+from .buffers cimport reserve
+from .columns cimport Column
+from .normalize cimport PADDING, breaks_word, normalize
+from .simd cimport (
+    ascii_set_mask32, avx2_void, count_bits, non_ascii_mask32, portable_void, trailing_zeros, use_avx2,
+)
+
+import numpy as np
+
+
+cdef enum:
+    GAP, WORD, SIGN
+
+cdef enum:
+    WINDOW = 1 << 15  # a long text is read in pieces of about this many bytes
+
+cdef Alphabet FOLDING, VERBATIM
+
+
+cdef void _define(Alphabet* alphabet, words, signs, uint8_t case_bit):
+    alphabet.case_bit = case_bit
+    for byte in range(256):
+        alphabet.role[byte] = WORD if byte >= 0x80 or byte in words else SIGN if byte in signs else GAP
+        if byte < 0x80:
+            alphabet.words[byte & 15] |= (alphabet.role[byte] == WORD) << (byte >> 4)
+            alphabet.signs[byte & 15] |= (alphabet.role[byte] == SIGN) << (byte >> 4)
+
+
+import os
+_define(&FOLDING, [b for b in range(128) if chr(b).isalnum() or b == ord("_")], [b for b in range(33, 127) if chr(b) not in os.environ.get("DROP", "")], 0x20)
+_define(&VERBATIM, [b for b in range(128) if not chr(b).isspace()], [], 0)
+
+
+cdef inline uint64_t _set_mask(const uint8_t* block, const uint8_t* members) noexcept nogil:
+    return ascii_set_mask32(block, members) | <uint64_t>ascii_set_mask32(block + 32, members) << 32
+
+
+cdef inline uint64_t _gather_bits(uint64_t lanes) noexcept nogil:
+    """The low bit of each of eight bytes, as one byte."""
+    return (lanes & <uint64_t>0x0101010101010101ULL) * <uint64_t>0x0102040810204080ULL >> 56
+
+
+cdef inline void _classify(
+    uint8_t* block, const Alphabet* alphabet, uint64_t* words, uint64_t* signs, bint avx2
+) noexcept nogil:
+    """Mark the word bytes and the signs among 64 bytes, and lower their case."""
+    cdef int i, j
+    cdef uint64_t roles
+    cdef uint8_t case_bit = alphabet.case_bit
+    if avx2:
+        words[0] = _set_mask(block, alphabet.words) | non_ascii_mask32(block)
+        words[0] |= <uint64_t>non_ascii_mask32(block + 32) << 32
+        signs[0] = _set_mask(block, alphabet.signs)
+    else:
+        words[0] = signs[0] = 0
+        for i in range(0, 64, 8):
+            roles = 0
+            for j in range(8):
+                roles |= <uint64_t>alphabet.role[block[i + j]] << 8 * j
+            words[0] |= _gather_bits(roles) << i
+            signs[0] |= _gather_bits(roles >> 1) << i
+    for i in range(64):
+        block[i] |= case_bit & -(<uint8_t>(block[i] - c"A") < 26)
+
+
+cdef inline uint32_t* _list_bits(uint32_t* out, uint64_t bits, uint32_t offset) noexcept nogil:
+    # Writing a fixed number of places, needed or not, is cheaper than a loop that guesses its end.
+    cdef int i, count = count_bits(bits)
+    for i in range(16):
+        out[i] = offset + trailing_zeros(bits | <uint64_t>1 << 63)
+        bits &= bits - 1
+    i = 16
+    while bits:
+        out[i] = offset + trailing_zeros(bits)
+        bits, i = bits & (bits - 1), i + 1
+    return out + count
+
+
+cdef inline void _scan(Tokens* tokens, size_t size, const Alphabet* alphabet, bint avx2) noexcept nogil:
+    cdef uint8_t* text = tokens.text
+    cdef uint32_t* starts = tokens.starts
+    cdef uint32_t* ends = tokens.ends
+    cdef uint64_t* hashes = tokens.hashes
+    cdef uint64_t words = 0, signs = 0, after_word, after_sign
+    cdef size_t i
+    memset(text + size, c" ", 64)
+    for i in range(size // 64 + 1):
+        after_word, after_sign = words >> 63, signs >> 63
+        _classify(text + 64 * i, alphabet, &words, &signs, avx2)
+        after_word |= words << 1
+        after_sign |= signs << 1
+        starts = _list_bits(starts, words & ~after_word | signs, 64 * i)
+        ends = _list_bits(ends, after_word & ~words | after_sign, 64 * i)
+    tokens.count = starts - tokens.starts
+    starts, ends = tokens.starts, tokens.ends
+    for i in range(<size_t>tokens.count):
+        hashes[i] = hash_bytes(text + starts[i], ends[i] - starts[i])
+
+
+cdef avx2_void _scan_avx2(Tokens* tokens, size_t size, const Alphabet* alphabet) noexcept nogil:
+    _scan(tokens, size, alphabet, True)
+
+
+cdef portable_void _scan_portable(Tokens* tokens, size_t size, const Alphabet* alphabet) noexcept nogil:
+    _scan(tokens, size, alphabet, False)
+
+
+@cython.final
+cdef class Tokenizer:
+    """One worker's tokenizer. A verbatim one splits at white space and changes nothing."""
+
+    def __cinit__(self, bint verbatim=False):
+        self.verbatim = verbatim
+        self.alphabet = &VERBATIM if verbatim else &FOLDING
+
+    def __dealloc__(self):
+        free(self._text.data)
+        free(self._starts.data)
+        free(self._ends.data)
+        free(self._hashes.data)
+
+    cdef Py_ssize_t window(self, const uint8_t* text, Py_ssize_t size) noexcept nogil:
+        """How many bytes to read next, so that no token is cut."""
+        cdef Py_ssize_t end = WINDOW
+        while end < size and self.alphabet.role[text[end]] == WORD:
+            if text[end] >= 0xC0 and not self.verbatim and breaks_word(text + end, size - end):
+                break
+            end += 1
+        return min(end, size)
+
+    cdef int read(self, const uint8_t* text, Py_ssize_t size) except -1 nogil:
+        size = normalize(text, size, self.verbatim, &self._text)
+        self.tokens.text = <uint8_t*>self._text.data
+        self.tokens.starts = <uint32_t*>reserve(&self._starts, 4 * (size + 64))
+        self.tokens.ends = <uint32_t*>reserve(&self._ends, 4 * (size + 64))
+        self.tokens.hashes = <uint64_t*>reserve(&self._hashes, 8 * size)
+        if use_avx2:
+            _scan_avx2(&self.tokens, size, self.alphabet)
+        else:
+            _scan_portable(&self.tokens, size, self.alphabet)
+        return 0
+
+    def split(self, bytes text):
+        """The normalized tokens."""
+        cdef Py_ssize_t i
+        self.read(text, len(text))
+        return [self.tokens.text[self.tokens.starts[i]:self.tokens.ends[i]] for i in range(self.tokens.count)]
+
+
+def hash_words(Column words):
+    """Two hashes for each word: of its exact bytes, and of its token (0 unless it is just one token)."""
+    cdef Tokenizer tokenizer = Tokenizer()
+    cdef Tokens* tokens = &tokenizer.tokens
+    cdef Py_ssize_t row, i, size
+    cdef uint8_t* padded
+    cdef bint whole
+    hashes = np.zeros((2, words.count), np.uint64)
+    cdef uint64_t[:, ::1] out = hashes
+    with nogil:
+        for row in range(words.count):
+            size = words.size(row)
+            padded = <uint8_t*>reserve(&tokenizer._text, size + PADDING)
+            memcpy(padded, words.cell(row), size)
+            out[0, row] = hash_bytes(padded, size)
+            whole = size <= WINDOW
+            for i in range(size):
+                whole &= FOLDING.role[padded[i]] != GAP
+            if whole:
+                tokenizer.read(words.cell(row), size)
+                out[1, row] = tokens.hashes[0] if tokens.count == 1 else 0
+    return hashes[0], hashes[1]

@@ -1,0 +1,43 @@
+"""What can go wrong, and the exit code for each."""
+
+
+class StreamlrError(Exception):
+    """Anything that streamlr can explain in one message."""
+
+    exit_code = 1
+
+
+class DataError(StreamlrError, ValueError):
+    """An input, model or index cannot be used."""
+
+
+class OptionError(StreamlrError, ValueError):
+    """The options are wrong, whatever the data."""
+
+    exit_code = 2
+
+
+class GateError(StreamlrError):
+    """A quality gate that the user set has failed."""
+
+    exit_code = 3
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return "out of memory; when training, a smaller --memory helps"
+    return str(error)
+
+
+def quoted(text: str, longest: int = 40) -> str:
+    """The user's text for a message: short, and with nothing that a terminal would obey."""
+    return repr(text if len(text) <= longest else text[:longest] + "...")
+
+
+def note(message: str) -> None:
+    """Report something about the data that the user should know, but that stops nothing."""
+    import logging
+
+    logging.getLogger("streamlr").warning(message)

@@ -1,0 +1,1 @@
+"""Judging models: figures, comparisons, and their display."""

@@ -1,0 +1,215 @@
+"""Every option of reading and training, once: the command line and the Python API are both built from these."""
+
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, Self
+
+from streamlr.errors import OptionError
+
+FORMATS = ("tsv", "csv", "jsonl", "parquet", "fasttext", "text", "dense", "npy")
+MAX_LABELS = 10_000
+MAX_DIMENSION = 16_384
+MAX_ROW_BYTES = 64 << 20
+
+
+def option(default: Any, kind: Any, help: str, metavar: str | None = None, within: Any = None) -> Any:
+    """`kind` is bool, int, float, a tuple of choices, or a function that puts the value in standard form."""
+    return field(default=default, metadata={"kind": kind, "help": help, "metavar": metavar, "within": within})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _checked(value: Any, kind: Any, within: tuple[float, float] | None) -> Any:
+    if isinstance(kind, tuple):
+        if value not in kind:
+            raise ValueError(f"choose from {', '.join(kind)}")
+        return value
+    if kind in (int, float) and (not isinstance(value, Integral if kind is int else Real) or not math.isfinite(value)):
+        raise ValueError(f"expected {'a whole' if kind is int else 'a finite'} number")
+    if within and not within[0] <= value <= within[1]:
+        raise ValueError(f"the range is {within[0]} to {within[1]}" if within[1] < math.inf else "it is too small")
+    return kind(value)
+
+
+@dataclass(frozen=True)
+class Options:
+    """Checks its fields against what option() says of them."""
+
+    def __post_init__(self) -> None:
+        for entry in fields(self):
+            if (value := getattr(self, entry.name)) is not entry.default:
+                try:
+                    checked = _checked(value, entry.metadata["kind"], entry.metadata["within"])
+                except (LookupError, TypeError, ValueError) as error:
+                    raise OptionError(f"{flag(entry.name)} cannot be {value!r}: {error}") from None
+                object.__setattr__(self, entry.name, checked)
+
+    @classmethod
+    def take(cls, values: dict[str, Any]) -> Self:
+        """Remove this class's options from `values`, and build it from those that are not None."""
+        taken = {entry.name: values.pop(entry.name, None) for entry in fields(cls)}
+        return cls(**{name: value for name, value in taken.items() if value is not None})
+
+    def changed(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        return {e.name: getattr(self, e.name) for e in fields(self) if getattr(self, e.name) != e.default}
+
+
+def names(value: str | int | Sequence[str | int]) -> tuple[str, ...]:
+    return (str(value),) if isinstance(value, str | int) else tuple(map(str, value))
+
+
+def pairs(value: str | Mapping | Sequence) -> tuple[tuple[str, str], ...]:
+    if isinstance(value, str):
+        value = [entry.split("=", 1) for entry in value.split(",")]
+        if any(len(entry) != 2 for entry in value):
+            raise ValueError("write it as KEY=VALUE,KEY=VALUE")
+    items = value.items() if isinstance(value, Mapping) else value
+    return tuple((str(key).strip(), "" if mapped is None else str(mapped).strip()) for key, mapped in items)
+
+
+def _class_weights(value: Any) -> str | tuple[tuple[str, str], ...]:
+    if value != "balanced" and not all(0 <= float(weight) < math.inf for _, weight in pairs(value)):
+        raise ValueError("a weight is a finite number, 0 or more")
+    return value if value == "balanced" else pairs(value)
+
+
+def _character_range(value: Any) -> str:
+    text = "-".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+    if text in ("auto", "0"):
+        return text
+    if not (match := re.fullmatch(r"([1-9])(?:-([1-9]))?", text)) or match[1] > (match[2] or match[1]):
+        raise ValueError("write auto, 0, or lengths from 1 to 9 such as 3-5")
+    return f"{match[1]}-{match[2] or match[1]}"
+
+
+def _size(value: str | int) -> str:
+    if not 1 << 20 <= size_in_bytes(str(value)):
+        raise ValueError("the least is 1M")
+    return str(value)
+
+
+def size_in_bytes(text: str) -> int:
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([KMGT])I?)?B?", text.upper())):
+        raise ValueError("write a size such as 512M or 2G")
+    return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
+
+
+def _encoding(name: str) -> str:
+    "".encode(name)
+    return name
+
+
+def _delimiter(value: str) -> str:
+    character = "\t" if value in ("tab", "\\t") else value
+    if len(character.encode()) != 1 or character in '"\r\n \0':
+        raise ValueError("give one ASCII character, or tab")
+    return character
+
+
+def anything(value: Any) -> Any:
+    return value
+
+
+@dataclass(frozen=True)
+class InputOptions(Options):
+    format: str | None = option(None, FORMATS, "The input's format. Default: from its extension and first records.")
+    text_column: tuple[str, ...] = option((), names, "The text's column, by name or from 1. Repeat to join.", "NAME")
+    label_column: str | None = option(None, str, "The label's column.", "NAME")
+    label_map: tuple[tuple[str, str], ...] = option(
+        (), pairs, "Rename labels, or drop their rows: 1-2=negative,3=,4-5=positive.", "MAP"
+    )
+    header: bool | None = option(None, bool, "Whether a table's first row names its columns. Default: decide.")
+    delimiter: str | None = option(None, _delimiter, "What separates CSV fields. Default: decide.", "CHAR")
+    encoding: str | None = option(None, _encoding, "The input's encoding. Default: UTF-8.", "NAME")
+    skip_bad_rows: bool = option(False, bool, "Count and skip rows that cannot be read, where one would stop the run.")
+
+
+@dataclass(frozen=True)
+class RunOptions(Options):
+    threads: int | None = option(None, int, "Worker threads. Default: the CPUs available.", "N", (1, 1024))
+    temp_dir: str | None = option(None, os.fspath, "Where temporary files go. Default: $TMPDIR or /var/tmp.", "DIR")
+    scheduler: str | None = option(None, str, "Spread the work over this Dask cluster.", "ADDRESS")
+
+
+@dataclass(frozen=True)
+class FeatureOptions(Options):
+    """How a text becomes features. A model's are fixed."""
+
+    ngrams: int = option(2, int, "Longest word n-gram; 0 for none.", "N", (0, 8))
+    char_ngrams: str = option(
+        "auto", _character_range, "Lengths of character n-grams, or 0. auto: 3-5 on small data.", "RANGE"
+    )
+    term_value: str = option("presence", ("presence", "count", "log"), "What a feature's repeats in a row count for.")
+    normalize: bool = option(True, bool, "Scale each row's n-grams to length 1.")
+
+    @property
+    def char_range(self) -> tuple[int, int]:
+        return (int(self.char_ngrams[0]), int(self.char_ngrams[2])) if "-" in self.char_ngrams else (0, 0)
+
+
+@dataclass(frozen=True)
+class Recipe(FeatureOptions):
+    """All that decides which model a set of rows gives."""
+
+    idf: str = option("sqrt", ("sqrt", "plain", "none"), "sqrt: root of the smoothed idf. plain: log(n / df).")
+    supervised_weight: bool = option(True, bool, "Weigh features by how unevenly the classes use them.")
+    char_weight: float = option(0.5, float, "Weight of character n-grams beside words.", "X", (0, 100))
+    min_df: int = option(1, int, "Drop features found in fewer rows.", "N", (1, math.inf))
+    max_features: int | None = option(
+        None, int, "Keep this many frequent features. Default: 262144, twice that with 3+ labels.", "N", (1, 1 << 26)
+    )
+    memory: str = option("384M", _size, "Budget for the weights; features are dropped to fit.", "SIZE")
+    standardize: bool = option(True, bool, "Centre and scale the mean vectors.")
+
+    loss: str = option("logistic", ("logistic", "hinge", "perceptron", "squared"), "squared predicts a number.")
+    cost: float = option(1.0, float, "The margin that the hinge loss asks for.", "X", (0, 1e6))
+    multi_label: bool | None = option(None, bool, "Whether a row may have several labels, joined by commas.")
+    l2: float = option(0.0, float, "L2 penalty.", "X", (0, math.inf))
+    l1: float = option(0.0, float, "L1 penalty; gives true zeros.", "X", (0, math.inf))
+    intercept: bool = option(True, bool, "Learn a bias.")
+    class_weight: Any = option(None, _class_weights, "balanced, or LABEL=WEIGHT,LABEL=WEIGHT.", "WEIGHTS")
+
+    epochs: int | None = option(None, int, "Passes over the rows. Default: 4, more on small data.", "N", (1, 1 << 30))
+    learning_rate: float | None = option(None, float, "The first rate. Default: suits the loss.", "X", (0, math.inf))
+    decay: str = option("linear", ("linear", "constant"), "linear falls to 0 at the last step.")
+    bias_rate: float = option(0.02, float, "The bias's share of the rate.", "X", (0, 1e6))
+    shuffle: bool = option(True, bool, "Visit the rows in a new random order each epoch.")
+    calibrate: bool = option(True, bool, "Fit the probabilities on held-out rows.")
+    valid_share: float = option(0.0, float, "Validate on this share of the rows.", "X", (0, 0.9))
+    patience: int = option(3, int, "Stop after N epochs with no better validation loss; 0 never.", "N", (0, 1 << 30))
+    seed: int = option(0, int, "Seed of every random choice.", "N", (0, (1 << 63) - 1))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.loss == "squared" and self.multi_label:
+            raise OptionError("--loss squared predicts one number, so it cannot go with --multi-label")
+        if self.class_weight and (self.loss == "squared" or self.multi_label):
+            raise OptionError("--class-weight needs one class for each row; use --weight-column instead")
+
+    @property
+    def task(self) -> str:
+        return "rating" if self.loss == "squared" else "multi-label" if self.multi_label else "classes"
+
+
+@dataclass(frozen=True)
+class SourceOptions(Options):
+    """What training reads besides the text and the label."""
+
+    vectors: Any = option(None, anything, "An index, a vector file, or a name such as glove.6B.300d.", "V")
+    weight_column: str | None = option(None, str, "A column of row weights.", "NAME")
+
+
+@dataclass(frozen=True)
+class TrainOptions(Options):
+    valid: Any = option(None, anything, "Validate on this file after each epoch, and keep the best epoch.", "FILE")
+    min_accuracy: float | None = option(None, float, "Gate on the validation accuracy.", "X", (0, 1))
+    init: Any = option(None, anything, "Continue from this model.", "MODEL")
+    checkpoint: str | None = option(None, os.fspath, "Save each epoch here, and resume from it.", "FILE")
+    shards: int = option(8, int, "With --scheduler: how many workers can train at once.", "N", (1, 256))

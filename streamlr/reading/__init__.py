@@ -1,0 +1,1 @@
+"""From files, pipes and Python objects to batches of records."""

@@ -1,0 +1,1 @@
+"""Files, threads and terminals: the parts that know nothing about text or models."""

@@ -1,0 +1,77 @@
+"""Temporary files of arrays, for what does not fit in memory."""
+
+import os
+import tempfile
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from streamlr.errors import StreamlrError
+from streamlr.system.outputs import PathName
+
+
+def spill_folder(temp_dir: PathName | None) -> str:
+    # /tmp is often held in memory, which is what a spill is meant to save.
+    if temp_dir is None and "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK):
+        return "/var/tmp"
+    return os.fspath(temp_dir or tempfile.gettempdir())
+
+
+class Spill:
+    """An append-only file that any thread may read.
+
+    It has no name, so even SIGKILL leaves nothing behind. A `shared` one has a name,
+    stays until its folder goes, and can be pickled for another process to read.
+    """
+
+    def __init__(self, temp_dir: PathName | None, shared: bool = False) -> None:
+        self.folder = spill_folder(temp_dir)
+        try:
+            descriptor, self._path = tempfile.mkstemp(dir=self.folder) if shared else (self._anonymous(), "")
+        except OSError as error:
+            raise self._failure(error) from None
+        self._own(descriptor)
+        self.size = 0
+
+    def _anonymous(self) -> int:
+        with tempfile.TemporaryFile(dir=self.folder) as file:
+            return os.dup(file.fileno())
+
+    def _own(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        weakref.finalize(self, os.close, descriptor).atexit = False
+
+    def _failure(self, error: OSError) -> StreamlrError:
+        return StreamlrError(f"cannot write temporary files in {self.folder}: {error.strerror}; see --temp-dir")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_descriptor": None}
+
+    def append(self, arrays: Iterable[Any]) -> int:
+        """Write the arrays, or bytes, one after another. Returns where the first begins."""
+        start = self.size
+        try:
+            for array in arrays:
+                data = memoryview(array.reshape(-1).view(np.uint8) if isinstance(array, np.ndarray) else array)
+                while data:
+                    written = os.pwrite(self._descriptor, data, self.size)
+                    data, self.size = data[written:], self.size + written
+        except OSError as error:
+            raise self._failure(error) from None
+        return start
+
+    def read_into(self, out: np.ndarray, offset: int) -> np.ndarray:
+        # A copy in another process opens the file for each read, so thousands of them need no descriptors.
+        descriptor = os.open(self._path, os.O_RDONLY) if self._descriptor is None else self._descriptor
+        try:
+            data = memoryview(out.reshape(-1).view(np.uint8))
+            while data:
+                if not (size := os.preadv(descriptor, [data], offset)):
+                    raise StreamlrError(f"a temporary file in {self.folder} was cut short")
+                data, offset = data[size:], offset + size
+        finally:
+            if self._descriptor is None:
+                os.close(descriptor)
+        return out

@@ -1,0 +1,216 @@
+"""Fitting a model to a subset of a corpus: survey, pack, scale, descend, calibrate."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamlr._kernels.shuffling import derive_seed
+from streamlr.errors import DataError, OptionError, quoted
+from streamlr.model.model import Model
+from streamlr.model.parts import Dense, Parts, output_count
+from streamlr.model.scorers import fold
+from streamlr.options import Recipe
+from streamlr.reading.labels import Batch, find_label
+from streamlr.reading.records import rows_that_fit
+from streamlr.training import defaults
+from streamlr.training.blocks import in_order, shuffled
+from streamlr.training.calibration import fit_temperature
+from streamlr.training.continuing import inherit_weights, merged_keys
+from streamlr.training.corpus import Corpus
+from streamlr.training.epochs import Checkpoint, run_epochs
+from streamlr.training.learner import Learner, TrainingSet
+from streamlr.training.packing import Counts, Packer
+from streamlr.training.spelling import spell_strongest
+from streamlr.training.subsets import Subset
+from streamlr.training.survey import Survey, survey
+from streamlr.vectors.index import Vectors
+
+_CALIBRATION_ROWS, _FEWEST_CALIBRATION_ROWS = 3000, 10
+_REFIT_BELOW_ROWS = 20 * _CALIBRATION_ROWS  # where the held-out rows would be missed
+
+
+class Held(NamedTuple):
+    """Rows that are not trained on."""
+
+    corpus: Corpus
+    subset: Subset
+
+
+def pack_locally(
+    corpus: Corpus, subset: Subset, packer: Packer, counts: Counts | None, expected_bytes: float | None
+) -> TrainingSet:
+    """Shuffled if the size is given, and otherwise in input order."""
+    rows = packer.rows(corpus, subset, counts)
+    if expected_bytes is None:
+        return TrainingSet(in_order(rows, corpus.new_spill()), corpus.run.threads)
+    blocks = shuffled(rows, expected_bytes, derive_seed(packer.recipe.seed, 1), corpus.new_spill)
+    return TrainingSet(blocks, corpus.run.threads)
+
+
+@dataclass
+class Job:
+    """What stays the same over the fits of one run."""
+
+    corpus: Corpus
+    labels: list[str]
+    vectors: Vectors | None = None
+    start: Parts | None = None  # the model to continue from
+    pack: Callable[..., TrainingSet] = field(default=pack_locally)
+    interrupt: Callable[[], None] = field(default=lambda: None)  # may raise, to give up
+
+
+def _weight_factors(recipe: Recipe, labels: list[str], facts: Survey, rows: int) -> np.ndarray:
+    """Class weights, scaled so that the mean weight of a row is 1."""
+    if facts.total_weight == 0:
+        raise DataError("every row has the weight 0")
+    if recipe.task != "classes":
+        return np.array([rows / facts.total_weight])
+    factors = np.ones(len(labels))
+    if recipe.class_weight == "balanced":
+        factors = 1 / np.where(facts.label_weights > 0, facts.label_weights, np.inf)
+    else:
+        for label, weight in recipe.class_weight or ():
+            if (number := find_label(labels, label)) is None:
+                raise OptionError(f"--class-weight names {quoted(label)}, but no row has that label")
+            factors[number] = float(weight)
+    if not (total := math.fsum(factors * facts.label_weights)):
+        raise OptionError("--class-weight gives every row the weight 0")
+    return factors * rows / total
+
+
+def _first_bias(recipe: Recipe, facts: Survey) -> Any:
+    """The bias learns slowly, so where it must end far from 0 it starts there."""
+    if recipe.task == "multi-label":
+        return np.log((facts.label_weights + 1) / (facts.total_weight - facts.label_weights + 1))
+    return facts.mean_rating
+
+
+def _unknown_rate(recipe: Recipe, keys: np.ndarray, counts: Counts) -> float | None:
+    """The share of words that new rows should find unknown: those that would be, were their own row left out."""
+    words, tokens, tokens_with_vectors = counts.words.tolist()
+    if not recipe.ngrams:
+        return 1 - tokens_with_vectors / tokens if tokens_with_vectors else None
+    frequency = counts.table[keys >> 30 == 1].sum(axis=1, dtype=np.int64)
+    return 1 - int(frequency[frequency > recipe.min_df].sum()) / words if words else None
+
+
+def _descend(
+    job: Job, recipe: Recipe, subset: Subset, held: Held | None = None, checkpoint: Checkpoint | None = None
+) -> tuple[Parts, np.ndarray]:
+    """One uncalibrated fit, and for each of its features a row that has it."""
+    corpus, labels, start = job.corpus, job.labels, job.start
+    outputs = output_count(recipe.task, len(labels))
+    limit = defaults.feature_limit(recipe, outputs)
+    facts = survey(corpus, subset, recipe, job.vectors, len(labels), limit)
+    job.interrupt()
+    keys, inherited = merged_keys(start, facts.keys, limit) if start else (facts.keys, 0)
+    centre, scale = facts.centre, 1.0
+    if start:
+        centre, scale = start.dense.centre, start.dense.scale
+    elif recipe.standardize and facts.mean_square_offset > 1e-20:
+        scale = defaults.dense_length(len(keys) > 0) / math.sqrt(facts.mean_square_offset)
+
+    factors = _weight_factors(recipe, labels, facts, subset.count)
+    packer = Packer(recipe, job.vectors, keys, len(labels), outputs, centre, scale, factors)
+    row_words = 5 + len(centre) + facts.features_per_row * (1 if recipe.term_value == "presence" else 2)
+    counts = packer.new_counts()
+    training = job.pack(corpus, subset, packer, counts, 4 * row_words * subset.count if recipe.shuffle else None)
+    validation = pack_locally(held.corpus, held.subset, packer, None, None) if held else None
+
+    scales = defaults.feature_scales(recipe, keys, counts.table, subset.count, len(labels))
+    if start:
+        scales[:inherited] = start.scales[:inherited]
+    sparse_length = float(len(keys) > 0)
+    if not recipe.normalize:
+        occurrences = counts.table.sum(axis=1, dtype=np.int64)
+        sparse_length = math.fsum(occurrences * scales**2) * facts.mean_square_value / subset.count
+    dense_length = facts.mean_square_offset * scale**2
+    rate = recipe.learning_rate
+    if rate is None:
+        rate = defaults.learning_rate(recipe, outputs, max(sparse_length, dense_length))
+        rate = min(rate, 0.5 / recipe.l2) if recipe.l2 else rate
+    statistics = {
+        "rows": subset.count,
+        "label_rows": facts.label_rows.tolist(),
+        "unknown_rate": _unknown_rate(recipe, keys, counts),
+        "learning_rate": rate,
+    }
+    examples = counts.examples
+    del counts, packer
+
+    learner = Learner(recipe, scales**2, outputs, len(centre))
+    if start:
+        inherit_weights(learner, start, inherited, labels)
+    elif recipe.intercept:
+        learner.bias[:] = _first_bias(recipe, facts)
+    epochs = recipe.epochs or defaults.epochs(subset.count + (start.training["rows_seen"] if start else 0), len(labels))
+    history = run_epochs(learner, training, validation, epochs, rate, corpus.new_spill, checkpoint, job.interrupt)
+    statistics |= {"history": history, "rows_seen": subset.count + (start.training["rows_seen"] if start else 0)}
+
+    weights = learner.cells[:, 1:]
+    np.divide(weights, scales[:, None], out=weights, where=scales[:, None] > 0)
+    if not (used := scales > 0).all():
+        keys, scales, weights, examples = keys[used], scales[used], weights[used], examples[used]
+    dense = Dense(learner.dense, centre, scale)
+    if job.vectors:
+        fold(dense, job.vectors)
+    parts = Parts(labels, recipe, keys, scales, weights, learner.bias, dense, training=statistics)
+    if start:
+        parts.temperature, parts.spellings = start.temperature, start.spellings
+    return parts, examples
+
+
+def _calibrate(parts: Parts, vectors: Vectors | None, held: Held) -> dict[str, Any]:
+    """Set the temperature. Returns how the model does on a sample of the held-out rows."""
+    model, labels = Model(parts, vectors), len(parts.labels)
+
+    def score(batch: Batch, _: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        truth = np.zeros((len(batch), labels + 1), bool)
+        truth[batch.target_rows(), np.minimum(batch.targets, labels)] = True
+        return model.scores(batch.features), truth[:, :-1]
+
+    sample = held.subset.first(min(_CALIBRATION_ROWS * 3, 4 * rows_that_fit(labels)))
+    scores, truth = map(np.concatenate, zip(*held.corpus.map(score, sample), strict=True))
+    independent = model.task == "multi-label"
+    usable = truth.any(axis=1) | independent
+    if parts.recipe.calibrate and np.count_nonzero(usable) >= _FEWEST_CALIBRATION_ROWS:
+        parts.temperature = fit_temperature(scores[usable], truth[usable], independent)
+    probabilities, best = model.probabilities(scores)
+    figures = {"held_out_rows": len(scores), "confidence": math.fsum(probabilities.max(axis=1)) / len(scores)}
+    return figures | ({} if independent else {"accuracy": float(truth[np.arange(len(best)), best].mean())})
+
+
+def fit(
+    job: Job,
+    recipe: Recipe,
+    subset: Subset,
+    validation: Held | None = None,
+    checkpoint: Checkpoint | None = None,
+    spell: bool = False,
+) -> Model:
+    """Nothing outside `subset` and `validation` has any part in the result."""
+    recipe = defaults.settle_features(recipe, job.corpus.text_bytes)
+    has_probabilities = recipe.task != "rating"
+    held_rows = min(_CALIBRATION_ROWS, subset.count // 5)
+    figures: dict[str, Any] = {}
+    if validation or not (has_probabilities and recipe.calibrate) or held_rows < _FEWEST_CALIBRATION_ROWS:
+        parts, examples = _descend(job, recipe, subset, validation, checkpoint)
+        if validation and has_probabilities:
+            figures = _calibrate(parts, job.vectors, validation)
+    else:
+        rest, held = subset.hold_out(held_rows)
+        refits = subset.count < _REFIT_BELOW_ROWS
+        parts, examples = _descend(job, recipe, rest, None, None if refits else checkpoint)
+        figures = _calibrate(parts, job.vectors, Held(job.corpus, held))
+        if refits:
+            temperature = parts.temperature
+            del parts
+            parts, examples = _descend(job, recipe, subset, None, checkpoint)
+            parts.temperature = temperature
+    parts.training |= figures
+    if spell:
+        parts.spellings = spell_strongest(parts, job.corpus, examples)
+    return Model(replace(parts), job.vectors)

@@ -1,0 +1,132 @@
+"""From a source and options to a Job: reading the rows, and refusing those that cannot make a model."""
+
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from streamlr.errors import DataError, OptionError, quoted
+from streamlr.model.model import Model, load
+from streamlr.options import InputOptions, Recipe, RunOptions, SourceOptions, TrainOptions
+from streamlr.reading.labels import LabelSet, sorted_labels, standard_label
+from streamlr.reading.records import Request
+from streamlr.reading.sources import paths_of
+from streamlr.training.continuing import expect_same_vectors, inherited_recipe
+from streamlr.training.corpus import Corpus
+from streamlr.training.fitting import Job
+from streamlr.training.subsets import Subset
+from streamlr.vectors.index import open_vectors
+
+
+@dataclass
+class Prepared:
+    job: Job
+    recipe: Recipe
+    request: Request
+    options: TrainOptions
+
+    def all_rows(self, seed: int) -> Subset:
+        return Subset.everything(self.job.corpus.rows, seed)
+
+    @property
+    def reading(self) -> InputOptions:
+        """What a model remembers of how its input was read."""
+        given, old = self.request.options, self.request.remembered
+        names = ("text_column", "label_column", "label_map")
+        return InputOptions.take({name: getattr(given, name) or getattr(old, name) or None for name in names})
+
+
+def _name(source: Any) -> str:
+    paths = paths_of(source)
+    return "the input" if paths is None or len(paths) != 1 else "standard input" if paths == ["-"] else paths[0]
+
+
+def _expect_learnable(corpus: Corpus, recipe: Recipe, name: str, is_continued: bool) -> None:
+    labels = corpus.labels
+    if corpus.rows == 0:
+        skipped = f": all {corpus.bad_rows.total:,} are bad, such as {corpus.bad_rows}" if corpus.bad_rows.total else ""
+        raise DataError(f"{name} has no rows to train on{skipped}")
+    if corpus.rows == 1 and not is_continued:
+        raise DataError(f"{name} has only one row; training needs at least two")
+    if recipe.task == "multi-label" and not labels.names:
+        raise DataError(f"no row of {name} has a label")
+    if recipe.task != "classes":
+        return
+    if len(labels.names) == 1:
+        raise DataError(f"{name} has only one class, {quoted(labels.names[0])}; training needs at least two labels")
+    if len(labels.names) > max(8, 0.8 * corpus.rows) and not is_continued:
+        raise DataError(
+            f"{name}: nearly every label is distinct ({len(labels.names):,} in {corpus.rows:,} rows). If the column is "
+            "the wrong one, see --label-column; to predict a number, --loss squared"
+        )
+    labels.expect_no_placeholder()
+    for label, (origin, line) in zip(labels.names, labels.places, strict=True):
+        members = [standard_label(member) for member in label.split(",")]
+        if recipe.multi_label is None and len(members) > 1 and origin.name and set(members) <= set(labels.names):
+            raise DataError(
+                f"{origin.place(line)}: {quoted(label)} looks like several labels; pass --multi-label or --no-multi-label"
+            )
+
+
+def read_validation(source: Any, prepared: Prepared) -> Corpus:
+    job, corpus = prepared.job, Corpus(replace(prepared.job.corpus.run, scheduler=None), tuple(prepared.job.labels))
+    corpus.read(source, replace(prepared.request, weight_column=None), prepared.recipe.task)
+    corpus.bad_rows.report()
+    if corpus.rows == 0:
+        raise DataError(f"{_name(source)} has no rows to validate on")
+    job.corpus.expect_dimension(corpus.dimension, _name(source))
+    return corpus
+
+
+@contextmanager
+def prepare(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) -> Iterator[Prepared]:
+    """`labels` are part of the model whether or not a row has them."""
+    options = {name: value for name, value in options.items() if value is not None}
+    given = {entry.name: options[entry.name] for entry in fields(Recipe) if entry.name in options}
+    recipe, reading, run = Recipe.take(options), InputOptions.take(options), RunOptions.take(options)
+    sources, training = SourceOptions.take(options), TrainOptions.take(options)
+    if options:
+        raise TypeError(f"unknown option {next(iter(options))!r}")
+    vectors, request, start = open_vectors(sources.vectors), Request(reading, weight_column=sources.weight_column), None
+    if training.init is not None:
+        start = (training.init if isinstance(training.init, Model) else load(training.init, vectors)).parts
+        recipe, request = inherited_recipe(start, given), replace(request, remembered=start.reading)
+    if training.valid is not None and recipe.valid_share:
+        raise OptionError("give --valid or --valid-share, not both")
+    if training.min_accuracy is not None and (recipe.task == "rating" or (training.valid is None and not recipe.valid_share)):
+        raise OptionError("--min-accuracy needs a model with labels, and --valid or --valid-share")
+    paths_of(training.valid)
+    known = tuple(LabelSet.unique([*(start.labels if start else ()), *labels]))
+
+    with ExitStack() as stack:
+        if run.scheduler:
+            from streamlr.cluster.training import cluster_job
+
+            job = stack.enter_context(cluster_job(source, run, known, training.shards))
+        else:
+            job = Job(Corpus(run, known), [])
+        corpus = job.corpus
+        corpus.read(source, request, recipe.task)
+        _expect_learnable(corpus, recipe, _name(source), bool(known))
+        corpus.bad_rows.report()
+        corpus.labels.report()
+        if corpus.dimension and vectors:
+            raise OptionError(f"{_name(source)} holds dense features already, so --vectors has no words to look up")
+        if not (corpus.dimension or vectors or recipe.ngrams or recipe.char_range[0]):
+            raise OptionError("--ngrams 0 leaves no features; add --vectors or --char-ngrams")
+        if not (corpus.dimension or corpus.text_bytes or known):
+            raise DataError(f"every text in {_name(source)} is empty; is --text-column right?")
+        if start:
+            expect_same_vectors(start, vectors, corpus.dimension)
+        job.labels, job.vectors, job.start = sorted_labels(corpus.labels.names), vectors, start
+        if job.labels:
+            numbers = {label: number for number, label in enumerate(job.labels)}
+            corpus.renumber_labels(np.array([numbers[label] for label in corpus.labels.names], np.uint32))
+        yield Prepared(job, recipe, request, training)
+
+
+def held_out_count(share: float, rows: int) -> int:
+    return min(rows - 1, max(1, math.ceil(share * rows)))

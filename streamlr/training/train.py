@@ -1,0 +1,75 @@
+"""streamlr.train."""
+
+import io
+import os
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
+
+from streamlr.errors import GateError
+from streamlr.evaluation.judging import judge_corpus
+from streamlr.model.model import Model
+from streamlr.model.parts import write_parts
+from streamlr.training.epochs import Checkpoint
+from streamlr.training.fitting import Held, fit
+from streamlr.training.preparing import Prepared, held_out_count, prepare, read_validation
+from streamlr.training.subsets import Subset
+
+
+def _checkpoint(path: str, prepared: Prepared, validation: Held | None) -> Checkpoint:
+    job, start = prepared.job, io.BytesIO()
+    if job.start:
+        write_parts(job.start, start)
+    facts = [
+        job.corpus.fingerprint(),
+        job.labels,
+        asdict(prepared.recipe),
+        job.vectors and job.vectors.fingerprint,
+        validation and validation.corpus.fingerprint(),
+        xxh3_64_hexdigest(start.getbuffer()),
+        job.corpus.run.scheduler and prepared.options.shards,
+    ]
+    return Checkpoint(path, xxh3_64_hexdigest(repr(facts).encode()))
+
+
+def train_prepared(prepared: Prepared) -> Model:
+    job, recipe, options = prepared.job, prepared.recipe, prepared.options
+    rows, validation = prepared.all_rows(recipe.seed), None
+    if options.valid is not None:
+        corpus = read_validation(options.valid, prepared)
+        validation = Held(corpus, Subset.everything(corpus.rows, recipe.seed))
+    elif recipe.valid_share and rows.count > 1:
+        rows, held = rows.hold_out(held_out_count(recipe.valid_share, rows.count))
+        validation = Held(job.corpus, held)
+    checkpoint = _checkpoint(options.checkpoint, prepared, validation) if options.checkpoint else None
+    model = fit(job, recipe, rows, validation, checkpoint, spell=True)
+    model.parts.reading = prepared.reading
+    if validation and recipe.task != "rating":
+        accuracy = judge_corpus(model, *validation)["accuracy"]
+        model.parts.training |= {"accuracy": accuracy, "held_out_rows": validation.subset.count}
+        if options.min_accuracy is not None and accuracy < options.min_accuracy:
+            raise GateError(f"the validation accuracy is {accuracy:.4f}, below --min-accuracy {options.min_accuracy}")
+    return model
+
+
+def train_with_labels(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) -> Model:
+    with prepare(source, options, labels) as prepared:
+        return train_prepared(prepared)
+
+
+def train(source: Any, **options: Any) -> Model:
+    """Train a model.
+
+    `source` is a path, a list of paths, an iterable of (label, text), a pandas data frame, or a tuple
+    of two pandas columns (labels, texts). The options are those of `streamlr train`, with underscores.
+    """
+    model = train_with_labels(source, options)
+    remove_checkpoint(options)
+    return model
+
+
+def remove_checkpoint(options: dict[str, Any]) -> None:
+    if options.get("checkpoint"):
+        os.unlink(options["checkpoint"])

@@ -1,0 +1,1 @@
+"""Word vectors: their files, the memory-mapped index, and queries on it."""

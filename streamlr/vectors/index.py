@@ -1,0 +1,93 @@
+"""The memory-mapped index."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from streamlr._kernels.columns import Column
+from streamlr._kernels.features import Featurizer
+from streamlr._kernels.tokens import hash_words
+from streamlr._kernels.words import WordTable
+from streamlr.reading.objects import map_texts
+from streamlr.reading.records import rows_that_fit
+from streamlr.system.outputs import PathName
+from streamlr.system.sections import Sections
+from streamlr.vectors.cache import index_path
+
+
+class Vectors:
+    """Word vectors, from an index, a vector file or a name such as "glove.6B.300d".
+
+    An index opens in constant time, and is read from disk only where it is used.
+    """
+
+    def __init__(self, path: PathName) -> None:
+        self.path = os.path.abspath(index_path(path))
+        self._sections = sections = Sections.map(self.path, "index")
+        self.fingerprint = sections.fingerprint
+        with sections.expecting_sense():
+            self.matrix = sections.array("vectors", None, (None, None))
+            if self.matrix.dtype.kind != "f" or not self.matrix.size:
+                raise ValueError("it has no vectors")
+            self.dimension: int = self.matrix.shape[1]
+            self._bytes = sections.array("word_bytes", np.uint8, (None,))
+            self._edges = sections.array("word_edges", np.int64, (len(self) + 1,))
+            self.exact_table, self.token_table = (
+                WordTable(sections.array(f"{by}_hashes"), sections.array(f"{by}_slots"), self.matrix)
+                for by in ("exact", "token")
+            )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Vectors, (self.path,)
+
+    def __len__(self) -> int:
+        return len(self.matrix)
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.word, range(len(self)))
+
+    def __contains__(self, word: str | bytes) -> bool:
+        return self.row(word) is not None
+
+    def __getitem__(self, word: str | bytes) -> np.ndarray:
+        """The vector of exactly these bytes."""
+        if (row := self.row(word)) is None:
+            raise KeyError(word)
+        return self.matrix[row].copy()
+
+    def row(self, word: str | bytes, fold: bool = False) -> int | None:
+        """With `fold`, a word that is not there as written is looked up as the tokenizer would."""
+        exact, token = hash_words(Column.of([word.encode(errors="surrogateescape") if isinstance(word, str) else word]))
+        row = self.exact_table.find(exact[0])
+        return self.token_table.find(token[0]) if row is None and fold and token[0] else row
+
+    def word(self, row: int) -> str:
+        return self._bytes[self._edges[row] : self._edges[row + 1]].tobytes().decode(errors="surrogateescape")
+
+    def mean(self, texts: str | Iterable[str], threads: int | None = None) -> np.ndarray:
+        """One float32 row for each text: the mean vector of its known words, or zeros. One string gives one vector."""
+        if isinstance(texts, str):
+            return self.column_means(Column.of([texts]))[0]
+        return np.concatenate(list(map_texts(self.column_means, texts, self.dimension, threads)))
+
+    def column_means(self, texts: Column, verbatim: bool = False) -> np.ndarray:
+        means = np.empty((len(texts), self.dimension), self.matrix.dtype)
+        Featurizer(words=self.exact_table if verbatim else self.token_table, verbatim=verbatim).means(texts, means)
+        return means
+
+    def scan(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Every run of rows and where it starts, without the whole file staying in memory."""
+        step = rows_that_fit(self.dimension)
+        for start in range(0, len(self), step):
+            yield start, self.matrix[start : start + step]
+            self._sections.release()
+
+    def verify(self) -> None:
+        """Check every byte against its checksum."""
+        self._sections.verify()
+
+
+def open_vectors(vectors: PathName | Vectors | None) -> Vectors | None:
+    return vectors if vectors is None or isinstance(vectors, Vectors) else Vectors(vectors)
