@@ -90,7 +90,7 @@ def _character_range(value: Any) -> str:
 
 
 def _size(value: str | int) -> str:
-    if not 1 << 20 <= size_in_bytes(str(value)):
+    if not size_in_bytes(str(value)) >= 1 << 20:
         raise ValueError("the least is 1M")
     return str(value)
 
@@ -160,7 +160,7 @@ class Recipe(FeatureOptions):
 
     idf: str = option("sqrt", ("sqrt", "plain", "none"), "sqrt: root of the smoothed idf. plain: log(n / df).")
     supervised_weight: bool = option(True, bool, "Weigh features by how unevenly the classes use them.")
-    char_weight: float = option(0.5, float, "Weight of character n-grams beside words.", "X", (0, 100))
+    char_weight: float = option(0.4, float, "Weight of character n-grams beside words.", "X", (0, 100))
     min_df: int = option(1, int, "Drop features found in fewer rows.", "N", (1, math.inf))
     max_features: int | None = option(
         None, int, "Keep this many frequent features. Default: 262144, twice that with 3+ labels.", "N", (1, 1 << 26)

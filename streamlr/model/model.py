@@ -103,6 +103,12 @@ class Model:
         """The calibrated probabilities, and each row's best label number."""
         return probabilities(scores, self.parts.temperature, self.task == "multi-label")
 
+    def warmed(self) -> "Model":
+        """Build the scorer now, before several threads each want it."""
+        if self.reads_text:
+            self.scores(Column.of([]))
+        return self
+
     def request(self, options: InputOptions, **wishes: Any) -> Request:
         """How to read input for this model."""
         request = Request(options, remembered=self.parts.reading, known_labels=tuple(self.parts.labels), **wishes)
@@ -139,10 +145,8 @@ class Model:
 
 def _from_sections(sections: Sections, vectors: Vectors | None) -> Model:
     model = Model(read_parts(sections), vectors, sections.fingerprint)
-    if model.reads_text:
-        with sections.expecting_sense():
-            model.scores(Column.of([]))  # builds the scorer now, before any threads want it
-    return model
+    with sections.expecting_sense():
+        return model.warmed()
 
 
 def _from_bytes(data: bytes, vectors: Vectors | None) -> Model:

@@ -75,7 +75,11 @@ def write_parts(parts: Parts, file: BinaryIO) -> None:
             "labels": parts.labels,
             "recipe": asdict(parts.recipe),
             "temperature": parts.temperature,
-            "dense": {"scale": dense.scale, "index_fingerprint": dense.index_fingerprint, "index_path": dense.index_path},
+            "dense": {
+                "scale": dense.scale,
+                "index_fingerprint": dense.index_fingerprint,
+                "index_path": dense.index_path,
+            },
             "reading": parts.reading.changed(),
             "training": parts.training,
         }
@@ -88,7 +92,9 @@ def read_parts(sections: Sections) -> Parts:
         facts = sections.facts
         labels, recipe = [label + "" for label in facts["labels"]], Recipe.take(dict(facts["recipe"]))
         outputs, keys = output_count(recipe.task, len(labels)), sections.array("keys", np.uint32, (None,))
-        if len(labels) not in (range(1) if recipe.task == "rating" else range(1 + (recipe.task == "classes"), MAX_LABELS + 1)):
+        if len(labels) not in (
+            range(1) if recipe.task == "rating" else range(1 + (recipe.task == "classes"), MAX_LABELS + 1)
+        ):
             raise ValueError("it has the wrong number of labels")
         if "weight_mask" in sections:
             mask = sections.array("weight_mask", np.uint8, (-(-len(keys) * outputs // 8),))

@@ -23,8 +23,8 @@ from streamlr.system.extras import require
 LABELS_SUFFIX = ".labels.txt"
 
 
-def labels_path(matrix_path: str) -> str:
-    return os.path.splitext(matrix_path)[0] + LABELS_SUFFIX
+def labels_path(features_path: str) -> str:
+    return features_path + LABELS_SUFFIX
 
 
 def _arrow_column(array: Any) -> Column:

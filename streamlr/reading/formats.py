@@ -40,7 +40,9 @@ def _text_format(stream: Stream, named: str | None, request: Request) -> str:
         return named
     if _FASTTEXT_ROW.match(lines[0]) and 2 * sum(bool(_FASTTEXT_ROW.match(line)) for line in lines) >= len(lines):
         return "fasttext"
-    if _DENSE_ROW.fullmatch(lines[0]) and 2 * sum(bool(_DENSE_ROW.fullmatch(line)) for line in lines[:9]) >= len(lines[:9]):
+    if _DENSE_ROW.fullmatch(lines[0]) and 2 * sum(bool(_DENSE_ROW.fullmatch(line)) for line in lines[:9]) >= len(
+        lines[:9]
+    ):
         return "dense"
     if named:
         return named

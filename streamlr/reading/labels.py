@@ -19,7 +19,7 @@ _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:\.0*)?", re.ASCII)
 _FRACTION = re.compile(r"\+?(-?\d+\.\d*?[1-9])0{2,}", re.ASCII)  # "1.10" may be a code; "1.500000" is not
 _RANGE = re.compile(r"(\d+(?:\.\d+)?)-(\d+(?:\.\d+)?)", re.ASCII)
-_PLACEHOLDERS = {"none", "null", "nan", "n/a", "na", "#n/a", "<na>", "\\n", "?", "-"}
+PLACEHOLDERS = {"none", "null", "nan", "n/a", "na", "#n/a", "<na>", "\\n", "?", "-"}
 
 
 def standard_label(text: str) -> str:
@@ -60,7 +60,8 @@ class Batch:
 
     def target_rows(self) -> np.ndarray:
         """The row that each target belongs to."""
-        return np.repeat(np.arange(len(self)), np.diff(self.edges))
+        sizes = np.diff(self.edges)
+        return np.arange(len(self)) if (sizes == 1).all() else np.repeat(np.arange(len(self)), sizes)
 
 
 def _take_lists(edges: np.ndarray, values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -73,7 +74,7 @@ def _take_lists(edges: np.ndarray, values: np.ndarray, rows: np.ndarray) -> tupl
 
 def _placeholders_among_numbers(labels: dict[int, str], has_numbers: bool) -> list[int]:
     """A label such as None is a missing rating where the others are numbers, and a class elsewhere."""
-    suspects = [code for code, label in labels.items() if label.casefold() in _PLACEHOLDERS]
+    suspects = [code for code, label in labels.items() if label.casefold() in PLACEHOLDERS]
     others = [label for code, label in labels.items() if code not in suspects]
     return suspects if suspects and (has_numbers or (others and all(map(_NUMBER.fullmatch, others)))) else []
 
@@ -86,7 +87,9 @@ class LabelReader:
         self._has_numbers = bool(request.known_labels) and all(map(_NUMBER.fullmatch, request.known_labels))
         entries = request.options.label_map or request.remembered.label_map
         self._map = {standard_label(key).casefold(): standard_label(label) for key, label in entries}
-        self._ranges = [(float(m[1]), float(m[2]), label) for key, label in self._map.items() if (m := _RANGE.fullmatch(key))]
+        self._ranges = [
+            (float(m[1]), float(m[2]), label) for key, label in self._map.items() if (m := _RANGE.fullmatch(key))
+        ]
         if not request.options.label_map:  # a later file may hold the model's own labels
             self._map = {label.casefold(): label for label in self._map.values() if label} | self._map
 
@@ -125,7 +128,9 @@ class LabelReader:
         return labels or None
 
     def __call__(self, records: Records) -> Batch:
-        cells, codes = distinct(records.label) if records.label else (Column.of([b""]), np.zeros(len(records), np.int32))
+        cells, codes = (
+            distinct(records.label) if records.label else (Column.of([b""]), np.zeros(len(records), np.int32))
+        )
         lists: list[list[str] | None] = []
         reasons: dict[int, str] = {}
         for code, cell in enumerate(cells):
@@ -199,6 +204,11 @@ class LabelSet:
             met = zip(batch.names, batch.name_lines, strict=True)
             numbers = [self.number(name, batch.origin, line) for name, line in met]
             batch.targets = np.array(numbers, np.uint32)[batch.targets]
+
+    def absorb(self, other: "LabelSet") -> list[int]:
+        """The numbers here of another set's labels."""
+        self._merged |= other._merged
+        return [self.number(name, *place) for name, place in zip(other.names, other.places, strict=True)]
 
     @staticmethod
     def unique(names: Iterable[str]) -> list[str]:

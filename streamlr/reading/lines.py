@@ -23,7 +23,7 @@ def problems_of(status: np.ndarray, reasons: Mapping[Status, str]) -> dict[int, 
 
 class LineParser(ABC):
     first_line = 1  # of the data
-    header = b""
+    header = header_ending = b""
     quoted_delimiter = 0
 
     def screen(self, records: Column) -> np.ndarray:
@@ -47,7 +47,7 @@ class LineParser(ABC):
             raw = Column(run.records.data[: run.offsets[-1]].tobytes(), run.offsets[:-1], run.offsets[1:]).take(rows)
         picked = slice(None) if rows.all() else rows
         records = self.parse(origin, run.lines[:-1][picked], run.records.take(picked), status[picked])
-        records.raw, records.header, records.file_bytes = raw, self.header, file_bytes
+        records.raw, records.header, records.file_bytes = raw, self.header + self.header_ending, file_bytes
         return records
 
 
@@ -101,5 +101,7 @@ class DenseParser(_FixedColumns):
         labels, fits = parse_named_rows(records, values)
         fits &= ~flag_cells(labels, b"\t", b"")
         status[~fits], values[~fits] = Status.TOO_FEW_FIELDS, 0
-        problems = problems_of(status, {Status.TOO_FEW_FIELDS: f"expected a label and {self._dimension} finite numbers"})
+        problems = problems_of(
+            status, {Status.TOO_FEW_FIELDS: f"expected a label and {self._dimension} finite numbers"}
+        )
         return Records(origin, lines, values, labels, kept=[Cells(labels)] * len(self._keep), problems=problems)

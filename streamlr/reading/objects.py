@@ -134,7 +134,9 @@ def pair_chunks(rows: Iterable[Any], request: Request) -> Iterator[Chunk]:
                 raise DataError(f"the input, row {number}: expected ({', '.join(names)})")
             yield row  # type: ignore[misc]
 
-    return _row_chunks(checked(), select_columns("the input", names, Request(weight_column=request.weight_column)), request)
+    return _row_chunks(
+        checked(), select_columns("the input", names, Request(weight_column=request.weight_column)), request
+    )
 
 
 def frame_chunks(frame: Any, request: Request) -> Iterator[Chunk]:

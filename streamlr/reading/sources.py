@@ -33,7 +33,7 @@ def files_in(folder: PathName, leave_out: PathName | None = None) -> Iterator[st
         if entry.is_dir(follow_symlinks=False):
             if not (leave_out and os.path.samefile(entry.path, leave_out)):
                 yield from files_in(entry.path, leave_out)
-        elif entry.is_file() and not os.path.exists(entry.path.removesuffix(LABELS_SUFFIX) + ".npy"):
+        elif entry.is_file() and not entry.name.endswith(".npy" + LABELS_SUFFIX):
             yield entry.path
 
 

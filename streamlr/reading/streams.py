@@ -19,7 +19,12 @@ from streamlr.options import MAX_ROW_BYTES
 
 CHUNK_BYTES = 1 << 20
 HEAD_BYTES = 1 << 17
-_COMPRESSION_MAGICS = {b"\x1f\x8b\x08": "gz", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zst", b"\x50\x2a\x4d\x18": "zst"}
+_COMPRESSION_MAGICS = {
+    b"\x1f\x8b\x08": "gz",
+    b"\xfd7zXZ\0": "xz",
+    b"\x28\xb5\x2f\xfd": "zst",
+    b"\x50\x2a\x4d\x18": "zst",
+}
 _COMPRESSION_MAGICS |= {b"BZh%d%s" % (level, start): "bz2" for level in range(1, 10) for start in (b"1AY", b"\x17rE")}
 _PAUSE_SECONDS, _LONGEST_WAIT_SECONDS = 0.001, 0.05
 
@@ -148,7 +153,9 @@ class Stream:
         if encoding and codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
             decoder = codecs.getincrementaldecoder(encoding)("streamlr-invalid")
             self._replace(
-                _Layer(b"", self._source, lambda data, last: decoder.decode(data, last).encode("utf-8", "surrogatepass"))
+                _Layer(
+                    b"", self._source, lambda data, last: decoder.decode(data, last).encode("utf-8", "surrogatepass")
+                )
             )
         if self.head.startswith(codecs.BOM_UTF8):
             self._mark_size = len(self.read(3))

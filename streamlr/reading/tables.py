@@ -125,6 +125,7 @@ class TableParser(LineParser):
             self._selection, self._width = self._unnamed_columns(name, sample, request)
         else:
             self.first_line, self.header = sample.next_lines[header], sample.records[header]
+            self.header_ending = b"\r\n" if self.header + b"\r\n" in head else b"\n"
             if screen(Column.of([self.header]), b"")[0] == Status.NOT_UTF8:
                 raise DataError(f"{name}:{self.first_line - 1}: the header is not UTF-8; see --encoding")
             names = sample.rows[header]
@@ -145,7 +146,9 @@ class TableParser(LineParser):
                 request = replace(request, options=replace(options, text_column=others[-1:]))
             if not options.label_column and not request.remembered.label_column and "1" not in given:
                 request = replace(request, options=replace(request.options, label_column="1"))
-        elif not any(sample.delimiter.encode() in record for record in sample.records) or (sample.quoted and width == 1):
+        elif not any(sample.delimiter.encode() in record for record in sample.records) or (
+            sample.quoted and width == 1
+        ):
             names = ["text"]
             if request.labels == "needed" and sample.rows:
                 raise DataError(f"{name}:{sample.next_lines[0] - 1}: expected a label, {sample.delimiter!r} and a text")

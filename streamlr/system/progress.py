@@ -14,6 +14,11 @@ def enable() -> None:
     _available = True
 
 
+def disable() -> None:
+    global _available
+    _available = False
+
+
 @contextmanager
 def progress(description: str, total: int | None, unit: str = "B") -> Iterator[Callable[[int], None]]:
     """Yields a function to call with each amount done. Work inside other work shows no bar of its own."""

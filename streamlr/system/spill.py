@@ -29,7 +29,7 @@ class Spill:
     def __init__(self, temp_dir: PathName | None, shared: bool = False) -> None:
         self.folder = spill_folder(temp_dir)
         try:
-            descriptor, self._path = tempfile.mkstemp(dir=self.folder) if shared else (self._anonymous(), "")
+            descriptor, self.path = tempfile.mkstemp(dir=self.folder) if shared else (self._anonymous(), "")
         except OSError as error:
             raise self._failure(error) from None
         self._own(descriptor)
@@ -64,7 +64,7 @@ class Spill:
 
     def read_into(self, out: np.ndarray, offset: int) -> np.ndarray:
         # A copy in another process opens the file for each read, so thousands of them need no descriptors.
-        descriptor = os.open(self._path, os.O_RDONLY) if self._descriptor is None else self._descriptor
+        descriptor = os.open(self.path, os.O_RDONLY) if self._descriptor is None else self._descriptor
         try:
             data = memoryview(out.reshape(-1).view(np.uint8))
             while data:

@@ -101,17 +101,25 @@ def shuffled(stream: Iterable[Rows], expected_bytes: float, seed: int, new_spill
     return [block for block in blocks if block.rows]
 
 
-def visit(blocks: list[Block], seed: int | None, threads: int | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each block's words and the starts of its rows: in stored order, or with a seed in random order."""
+def visit(
+    blocks: list[Block], seed: int | None, threads: int | None, steps: range
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each block's words and the starts of its rows, for these steps of an epoch. With no seed, in stored order."""
 
-    def load(number: int) -> tuple[np.ndarray, np.ndarray]:
+    def load(place: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        number, first_step = place
         words, rows = blocks[number].read()
         starts = row_starts(words, rows)
         if seed is not None:
             shuffle(starts, derive_seed(seed, 1, number))
-        return words, starts
+        return words, starts[max(0, steps.start - first_step) : steps.stop - first_step]
 
     order = np.arange(len(blocks))
     if seed is not None:
         shuffle(order, derive_seed(seed, 0))
-    return ordered_map(load, order.tolist(), min(2, thread_count(threads), len(blocks) or 1), ahead=3)
+    places, step = [], 0
+    for number in order.tolist():
+        first_step, step = step, step + blocks[number].rows
+        if first_step < steps.stop and step > steps.start:
+            places.append((number, first_step))
+    return ordered_map(load, places, min(2, thread_count(threads), len(places) or 1), ahead=3)

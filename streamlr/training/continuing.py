@@ -29,7 +29,9 @@ def inherited_recipe(start: Parts, given: dict[str, Any]) -> Recipe:
 def expect_same_vectors(start: Parts, vectors: Vectors | None, dense_input: int) -> None:
     fingerprint, dimension = start.dense.index_fingerprint, len(start.dense.centre)
     if fingerprint != (vectors.fingerprint if vectors else None):
-        raise OptionError(f"the --init model was trained with {'other' if vectors and fingerprint else 'no' if vectors else 'word'} vectors; --vectors must be the same")
+        raise OptionError(
+            f"the --init model was trained with {'other' if vectors and fingerprint else 'no' if vectors else 'word'} vectors; --vectors must be the same"
+        )
     if dense_input != (0 if fingerprint else dimension):
         wanted = f"dense rows of {dimension} numbers" if dimension and not fingerprint else "text"
         raise DataError(f"the --init model needs {wanted}")

@@ -94,7 +94,9 @@ class Corpus:
         targets = facts[3 * block.rows :]
         if self._label_numbers is not None:
             targets = self._label_numbers[targets]
-        batch = Batch(features, np.append(0, np.cumsum(target_counts, dtype=np.int64)), targets, weights.view(np.float32))
+        batch = Batch(
+            features, np.append(0, np.cumsum(target_counts, dtype=np.int64)), targets, weights.view(np.float32)
+        )
         return batch if len(rows) == block.rows else batch.take(rows)
 
     def map(

@@ -1,6 +1,7 @@
 """What the default recipe decides from the data. docs/algorithms.md gives the reasons."""
 
 import math
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,6 @@ import numpy as np
 from streamlr.options import Recipe, size_in_bytes
 from streamlr.reading.records import rows_that_fit
 
-import os
 T = eval("dict(%s)" % os.environ.get("TUNE", ""))
 SMALL_TEXT_BYTES = T.get("small", 8) << 20
 _FEATURES = 1 << 18
@@ -31,23 +31,27 @@ def feature_limit(recipe: Recipe, outputs: int) -> int:
 
 def epochs(rows: int, labels: int) -> int:
     """Each class needs enough steps of its own."""
-    return min(30, max(4, round(T.get("ep", 200) / math.sqrt(rows / max(2, labels)))))
+    return min(30, max(4, round(T.get("ep", 250) / math.sqrt(rows / max(2, labels)))))
 
 
 def learning_rate(recipe: Recipe, outputs: int, mean_square_length: float) -> float:
     """For rows of length 1. One score that stands for two classes must move as far as both would."""
     is_pair = recipe.task == "multi-label" or (recipe.task == "classes" and outputs == 1)
-    return _RATES[recipe.loss] * (T.get("mlr", 2) if is_pair else 1) / (mean_square_length or 1)
+    return _RATES[recipe.loss] * T.get("rm", 1) * (T.get("mlr", 2) if is_pair else 1) / (mean_square_length or 1)
 
 
 def dense_length(has_ngrams: bool) -> float:
-    return T.get("dl", 0.5) if has_ngrams else 1.0
+    return T.get("dl", 0.4) if has_ngrams else 1.0
 
 
 def feature_scales(recipe: Recipe, keys: np.ndarray, counts: np.ndarray, rows: int, labels: int) -> np.ndarray:
     """What one occurrence of each feature is worth before the row is normalized. `counts` is by class, or one column."""
     frequency = counts.sum(axis=1, dtype=np.int64)
-    scales = np.where(keys >> 30, 1.0, recipe.char_weight) * (frequency >= recipe.min_df)
+    scales = (
+        np.array([recipe.char_weight, 1, T.get("bi", 1), T.get("bi", 1)])[keys >> 30]
+        * (frequency / (frequency + T.get("sh", 0) + 1e-9)) ** 0.5
+        * (frequency >= recipe.min_df)
+    )
     if recipe.idf == "sqrt":
         scales *= np.sqrt(1 + np.log((1 + rows) / (1 + frequency)))
     elif recipe.idf == "plain":

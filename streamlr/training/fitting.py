@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamlr._kernels.shuffling import derive_seed
 from streamlr.errors import DataError, OptionError, quoted
+from streamlr.evaluation.judging import Outcome, total_figures
 from streamlr.model.model import Model
 from streamlr.model.parts import Dense, Parts, output_count
 from streamlr.model.scorers import fold
@@ -136,6 +137,7 @@ def _descend(
         "rows": subset.count,
         "label_rows": facts.label_rows.tolist(),
         "unknown_rate": _unknown_rate(recipe, keys, counts),
+        "mean_rating": float(facts.mean_rating) if recipe.task == "rating" else None,
         "learning_rate": rate,
     }
     examples = counts.examples
@@ -163,16 +165,20 @@ def _descend(
     return parts, examples
 
 
+def held_out_figures(model: Model, held: Held) -> dict[str, Any]:
+    most_rows = rows_that_fit(len(model.warmed().parts.labels))
+    return total_figures(model, held.corpus.map(lambda batch, _: Outcome(model, batch).sums(), held.subset, most_rows))
+
+
 def _calibrate(parts: Parts, vectors: Vectors | None, held: Held) -> dict[str, Any]:
     """Set the temperature. Returns how the model does on a sample of the held-out rows."""
-    model, labels = Model(parts, vectors), len(parts.labels)
+    model = Model(parts, vectors).warmed()
 
     def score(batch: Batch, _: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        truth = np.zeros((len(batch), labels + 1), bool)
-        truth[batch.target_rows(), np.minimum(batch.targets, labels)] = True
-        return model.scores(batch.features), truth[:, :-1]
+        outcome = Outcome(model, batch)
+        return outcome.scores, outcome.truth
 
-    sample = held.subset.first(min(_CALIBRATION_ROWS * 3, 4 * rows_that_fit(labels)))
+    sample = held.subset.first(min(_CALIBRATION_ROWS * 3, 4 * rows_that_fit(len(parts.labels))))
     scores, truth = map(np.concatenate, zip(*held.corpus.map(score, sample), strict=True))
     independent = model.task == "multi-label"
     usable = truth.any(axis=1) | independent
@@ -213,4 +219,4 @@ def fit(
     parts.training |= figures
     if spell:
         parts.spellings = spell_strongest(parts, job.corpus, examples)
-    return Model(replace(parts), job.vectors)
+    return Model(parts, job.vectors)

@@ -64,7 +64,7 @@ class TrainingSet:
         """One epoch. Returns the sum of the losses met."""
 
         def reporting() -> Iterable[tuple[np.ndarray, np.ndarray]]:
-            for words, starts in visit(self.blocks, seed, self._threads):
+            for words, starts in visit(self.blocks, seed, self._threads, range(self.rows)):
                 yield words, starts
                 advance(len(starts))
 
@@ -74,6 +74,6 @@ class TrainingSet:
     def loss(self, learner: Learner) -> float:
         """The sum of the rows' losses under the present weights."""
         total = 0.0
-        for words, starts in visit(self.blocks, None, self._threads):
+        for words, starts in visit(self.blocks, None, self._threads, range(self.rows)):
             total = learner.descent.run(words, starts, total)
         return total

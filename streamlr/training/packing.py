@@ -65,7 +65,9 @@ class Packer:
                 if not (known := np.flatnonzero(batch.targets < self.labels)).size == len(batch):
                     batch, numbers = batch.take(known), numbers[known]  # validation may bring other labels
                 factors = factors[batch.targets]
-            featurizer = Featurizer(*featurizer_arguments(self.recipe, self.vectors.token_table if self.vectors else None))
+            featurizer = Featurizer(
+                *featurizer_arguments(self.recipe, self.vectors.token_table if self.vectors else None)
+            )
             texts, dense = (batch.features, None) if isinstance(batch.features, Column) else (None, batch.features)
             weights = (batch.weights * factors).astype(np.float32)
             words, tallies = pack_rows(

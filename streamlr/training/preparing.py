@@ -27,6 +27,7 @@ class Prepared:
     recipe: Recipe
     request: Request
     options: TrainOptions
+    validation: Corpus | None
 
     def all_rows(self, seed: int) -> Subset:
         return Subset.everything(self.job.corpus.rows, seed)
@@ -71,9 +72,9 @@ def _expect_learnable(corpus: Corpus, recipe: Recipe, name: str, is_continued: b
             )
 
 
-def read_validation(source: Any, prepared: Prepared) -> Corpus:
-    job, corpus = prepared.job, Corpus(replace(prepared.job.corpus.run, scheduler=None), tuple(prepared.job.labels))
-    corpus.read(source, replace(prepared.request, weight_column=None), prepared.recipe.task)
+def _read_validation(source: Any, job: Job, request: Request, task: str) -> Corpus:
+    corpus = Corpus(job.corpus.run, tuple(job.labels))
+    corpus.read(source, replace(request, weight_column=None), task)
     corpus.bad_rows.report()
     if corpus.rows == 0:
         raise DataError(f"{_name(source)} has no rows to validate on")
@@ -96,16 +97,18 @@ def prepare(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) ->
         recipe, request = inherited_recipe(start, given), replace(request, remembered=start.reading)
     if training.valid is not None and recipe.valid_share:
         raise OptionError("give --valid or --valid-share, not both")
-    if training.min_accuracy is not None and (recipe.task == "rating" or (training.valid is None and not recipe.valid_share)):
+    if training.min_accuracy is not None and (
+        recipe.task == "rating" or (training.valid is None and not recipe.valid_share)
+    ):
         raise OptionError("--min-accuracy needs a model with labels, and --valid or --valid-share")
     paths_of(training.valid)
     known = tuple(LabelSet.unique([*(start.labels if start else ()), *labels]))
 
     with ExitStack() as stack:
         if run.scheduler:
-            from streamlr.cluster.training import cluster_job
+            from streamlr.training.distributed import cluster_job
 
-            job = stack.enter_context(cluster_job(source, run, known, training.shards))
+            job = stack.enter_context(cluster_job(run, known, training.shards))
         else:
             job = Job(Corpus(run, known), [])
         corpus = job.corpus
@@ -125,7 +128,8 @@ def prepare(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) ->
         if job.labels:
             numbers = {label: number for number, label in enumerate(job.labels)}
             corpus.renumber_labels(np.array([numbers[label] for label in corpus.labels.names], np.uint32))
-        yield Prepared(job, recipe, request, training)
+        validation = None if training.valid is None else _read_validation(training.valid, job, request, recipe.task)
+        yield Prepared(job, recipe, request, training, validation)
 
 
 def held_out_count(share: float, rows: int) -> int:

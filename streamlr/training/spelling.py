@@ -23,10 +23,15 @@ def spell_strongest(parts: Parts, corpus: Corpus, examples: np.ndarray) -> dict[
     wanted = defaultdict(set)
     for feature in features[~spelled[features]]:
         wanted[int(examples[feature])].add(int(parts.keys[feature]))
-    words_only = Recipe(ngrams=parts.recipe.ngrams, char_ngrams=parts.recipe.char_ngrams if not parts.recipe.ngrams else "0")
+    words_only = Recipe(
+        ngrams=parts.recipe.ngrams, char_ngrams=parts.recipe.char_ngrams if not parts.recipe.ngrams else "0"
+    )
 
     def find(batch: Batch, numbers: np.ndarray) -> list[dict[int, str]]:
-        return [spell(words_only, text, wanted[number]) for text, number in zip(batch.features, numbers.tolist(), strict=True)]
+        return [
+            spell(words_only, text, wanted[number])
+            for text, number in zip(batch.features, numbers.tolist(), strict=True)
+        ]
 
     for found in corpus.map(find, Listed(np.array(sorted(wanted), np.int64))):
         for row in found:

@@ -63,8 +63,14 @@ def _glance(
     if isinstance(texts := chosen(sample), Column):
         _, keys, values = Featurizer(*featurizer_arguments(recipe)).sparse(texts)
     if vectors or not isinstance(texts, Column):
-        means = vectors.column_means(rows) if vectors and isinstance(rows := chosen(vector_sample), Column) else chosen(vector_sample)  # type: ignore[assignment]
-    return _Glance(labelling, keys, np.empty(0) if values is None else values.astype(float) ** 2, means[means.any(axis=1)])
+        means = (
+            vectors.column_means(rows)
+            if vectors and isinstance(rows := chosen(vector_sample), Column)
+            else chosen(vector_sample)
+        )  # type: ignore[assignment]
+    return _Glance(
+        labelling, keys, np.empty(0) if values is None else values.astype(float) ** 2, means[means.any(axis=1)]
+    )
 
 
 def survey(

@@ -9,12 +9,11 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from streamlr.errors import GateError
-from streamlr.evaluation.judging import judge_corpus
 from streamlr.model.model import Model
 from streamlr.model.parts import write_parts
 from streamlr.training.epochs import Checkpoint
-from streamlr.training.fitting import Held, fit
-from streamlr.training.preparing import Prepared, held_out_count, prepare, read_validation
+from streamlr.training.fitting import Held, fit, held_out_figures
+from streamlr.training.preparing import Prepared, held_out_count, prepare
 from streamlr.training.subsets import Subset
 
 
@@ -34,20 +33,24 @@ def _checkpoint(path: str, prepared: Prepared, validation: Held | None) -> Check
     return Checkpoint(path, xxh3_64_hexdigest(repr(facts).encode()))
 
 
+def validation_rows(prepared: Prepared, rows: Subset) -> tuple[Subset, Held | None]:
+    """The rows to train on, and those to validate on."""
+    if corpus := prepared.validation:
+        return rows, Held(corpus, Subset.everything(corpus.rows, rows.seed))
+    if prepared.recipe.valid_share and rows.count > 1:
+        rows, held = rows.hold_out(held_out_count(prepared.recipe.valid_share, rows.count))
+        return rows, Held(prepared.job.corpus, held)
+    return rows, None
+
+
 def train_prepared(prepared: Prepared) -> Model:
     job, recipe, options = prepared.job, prepared.recipe, prepared.options
-    rows, validation = prepared.all_rows(recipe.seed), None
-    if options.valid is not None:
-        corpus = read_validation(options.valid, prepared)
-        validation = Held(corpus, Subset.everything(corpus.rows, recipe.seed))
-    elif recipe.valid_share and rows.count > 1:
-        rows, held = rows.hold_out(held_out_count(recipe.valid_share, rows.count))
-        validation = Held(job.corpus, held)
+    rows, validation = validation_rows(prepared, prepared.all_rows(recipe.seed))
     checkpoint = _checkpoint(options.checkpoint, prepared, validation) if options.checkpoint else None
     model = fit(job, recipe, rows, validation, checkpoint, spell=True)
     model.parts.reading = prepared.reading
     if validation and recipe.task != "rating":
-        accuracy = judge_corpus(model, *validation)["accuracy"]
+        accuracy = held_out_figures(model, validation)["accuracy"]
         model.parts.training |= {"accuracy": accuracy, "held_out_rows": validation.subset.count}
         if options.min_accuracy is not None and accuracy < options.min_accuracy:
             raise GateError(f"the validation accuracy is {accuracy:.4f}, below --min-accuracy {options.min_accuracy}")

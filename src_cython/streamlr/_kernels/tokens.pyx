@@ -33,8 +33,7 @@ cdef void _define(Alphabet* alphabet, words, signs, uint8_t case_bit):
             alphabet.signs[byte & 15] |= (alphabet.role[byte] == SIGN) << (byte >> 4)
 
 
-import os
-_define(&FOLDING, [b for b in range(128) if chr(b).isalnum() or b == ord("_")], [b for b in range(33, 127) if chr(b) not in os.environ.get("DROP", "")], 0x20)
+_define(&FOLDING, [b for b in range(128) if chr(b).isalnum() or b == ord("_")], range(33, 127), 0x20)
 _define(&VERBATIM, [b for b in range(128) if not chr(b).isspace()], [], 0)
 
 

@@ -1,0 +1,99 @@
+"""What the commands share: options made from the option classes, and ways to print."""
+
+import json
+import shlex
+import sys
+from collections.abc import Callable, Collection
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from streamlr.cli.running import Command
+from streamlr.options import Options, flag, names
+from streamlr.system import progress
+
+Decorator = Callable[[Any], Any]
+
+
+def command(*examples: str) -> Decorator:
+    return click.command(cls=Command, epilog="\b\nExample:\n" + "\n".join(f"  {example}" for example in examples))
+
+
+def option(*declarations: str, **settings: Any) -> Decorator:
+    """A click option that the environment can set too."""
+    name = next(declaration for declaration in declarations if declaration.startswith("--")).partition("/")[0]
+    return click.option(*declarations, envvar="STREAMLR" + name[1:].upper().replace("-", "_"), **settings)
+
+
+def options_from(*classes: type[Options], without: Collection[str] = ()) -> Decorator:
+    """An option for each field. One that is not given arrives as None, so the class supplies the default."""
+
+    def decorate(function: Any) -> Any:
+        for entry in reversed([entry for cls in classes for entry in fields(cls) if entry.name not in without]):
+            kind, metavar, name = entry.metadata["kind"], entry.metadata["metavar"], flag(entry.name)
+            settings: dict[str, Any] = {"help": entry.metadata["help"], "metavar": metavar, "default": None}
+            if kind is bool:
+                name += "" if entry.default is False else f"/--no-{name[2:]}"
+                settings["is_flag"] = True
+            elif kind is names:
+                settings |= {"multiple": True, "default": ()}
+            else:
+                is_path = metavar in ("FILE", "DIR", "V", "MODEL")
+                plain = kind if kind in (int, float) else click.Path(readable=False) if is_path else str
+                settings["type"] = click.Choice(kind) if isinstance(kind, tuple) else plain
+            if entry.default not in (None, (), False):
+                settings["help"] += f" Default: {'on' if entry.default is True else entry.default}."
+            function = option(name, **settings)(function)
+        return function
+
+    return decorate
+
+
+def as_arguments(options: dict[str, Any]) -> list[str]:
+    """The command-line words for these option values."""
+    words = []
+    for name, value in options.items():
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        elif isinstance(value, tuple) and value and isinstance(value[0], tuple):
+            words += [flag(name), ",".join(map("=".join, value))]
+        elif value is not None:
+            words += [
+                word for one in (value if isinstance(value, tuple) else [value]) for word in (flag(name), str(one))
+            ]
+    return words
+
+
+def shell_line(*words: str) -> str:
+    return shlex.join(["streamlr", *words])
+
+
+def _set_quiet(ctx: click.Context, _: click.Parameter, is_quiet: bool) -> None:
+    ctx.meta["quiet"] = is_quiet
+    if is_quiet:
+        import logging
+
+        logging.getLogger("streamlr").setLevel(logging.ERROR)
+        progress.disable()
+
+
+PATH = click.Path(readable=False)  # a missing file is bad data, not wrong usage, so click must not check
+inputs = click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
+model_argument = click.argument("model_path", type=PATH, metavar="MODEL")
+json_option = option("--json", "as_json", is_flag=True, help="Print JSON.")
+quiet_option = option("-q", "--quiet", is_flag=True, expose_value=False, callback=_set_quiet, help="Print only errors.")
+moved_index_option = option(
+    "--vectors", type=PATH, metavar="V", help="The model's index, if it refers to one that moved."
+)
+
+
+def tell(message: str) -> None:
+    """Say something to a person. With no terminal there is none, and cron would mail it."""
+    if sys.stderr.isatty() and not click.get_current_context().meta.get("quiet"):
+        click.echo(message, err=True)
+
+
+def show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
+    text = json.dumps(result, indent=2) if as_json else as_text(result)
+    click.echo(text.encode(errors="backslashreplace"))

@@ -1,0 +1,88 @@
+"""explain, info and plot."""
+
+import os
+import sys
+
+import click
+
+from streamlr.cli import common
+from streamlr.cli.common import PATH, command, option
+from streamlr.errors import DataError, OptionError, quoted
+from streamlr.evaluation import text as display
+from streamlr.model.explaining import LONGEST_TEXT, Explanation, strongest
+from streamlr.model.facts import model_facts
+from streamlr.model.model import Model, load
+from streamlr.model.parts import read_parts
+from streamlr.reading.labels import find_label
+from streamlr.system.extras import require
+from streamlr.system.outputs import open_output, refuse_overwriting
+from streamlr.system.sections import FORMAT_VERSION, Sections, kind_of_file
+from streamlr.vectors.index import Vectors
+
+
+def _without_scorer(path: str) -> Model:
+    """A model to look at, which works even if the index that it refers to is gone."""
+    sections = Sections.read(path, "model")
+    return Model(read_parts(sections), None, sections.fingerprint)
+
+
+@command('streamlr explain reviews.model "Slow service, but the food was great"', "streamlr explain reviews.model")
+@common.model_argument
+@click.argument("text", required=False)
+@option("--label", metavar="LABEL", help="Explain this label. Default: the predicted one, or with no TEXT, all.")
+@option("--top", type=click.IntRange(1), default=15, metavar="N", help="How many features to list. Default: 15.")
+@common.json_option
+@common.moved_index_option
+def explain(model_path: str, text: str | None, label: str | None, top: int, as_json: bool, vectors: str | None) -> None:
+    """Show each word's share in the score of TEXT (- for standard input), or else the model's strongest features."""
+    if text is not None:
+        text = sys.stdin.buffer.read(LONGEST_TEXT + 1).decode(errors="replace") if text == "-" else text
+        result = Explanation(load(model_path, vectors), text, label).as_dict()
+        common.show(result, as_json, lambda _: display.explanation(result, top))
+        return
+    model = _without_scorer(model_path)
+    if not len(model.parts.keys):
+        raise DataError(f"{model_path} has no n-grams to list; give a text to see what its words' vectors add")
+    features = strongest(model, top)
+    if label is not None:
+        if (number := find_label(list(features), label)) is None:
+            raise OptionError(f"the model has no label {quoted(label)}")
+        features = dict([list(features.items())[number]])
+    common.show(features, as_json, display.strongest_features)
+
+
+@command("streamlr info reviews.model", "streamlr info glove.idx --verify")
+@click.argument("path", type=PATH, metavar="MODEL_OR_INDEX")
+@option("--verify", is_flag=True, help="Check every byte of an index. A model is always checked.")
+@common.json_option
+def info(path: str, verify: bool, as_json: bool) -> None:
+    """Describe a model or an index."""
+    if kind_of_file(path) == "index":
+        vectors = Vectors(path)
+        if verify:
+            vectors.verify()
+        facts = {
+            "kind": "index",
+            "id": vectors.fingerprint,
+            "words": len(vectors),
+            "dimension": vectors.dimension,
+            "verified": verify,
+        }
+    else:
+        facts = model_facts(_without_scorer(path))
+    common.show(
+        facts | {"format_version": FORMAT_VERSION, "bytes": os.path.getsize(path)}, as_json, display.description
+    )
+
+
+@command("streamlr plot reviews.model tuned.model -o losses.png")
+@click.argument("models", nargs=-1, required=True, type=PATH, metavar="MODEL...")
+@option("-o", "--output", required=True, type=PATH, metavar="FILE", help="A .png, .svg or .pdf file.")
+def plot(models: tuple[str, ...], output: str) -> None:
+    """Draw the models' training and validation losses by epoch."""
+    require("matplotlib", "drawing")
+    from streamlr.evaluation import plots
+
+    refuse_overwriting([output], models)
+    with open_output(output) as file:
+        plots.save(plots.loss_curves({path: _without_scorer(path).history for path in models}), file, output)

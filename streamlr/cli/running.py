@@ -1,0 +1,69 @@
+"""The one place where errors and signals become messages and exit codes."""
+
+import gc
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+import click
+
+from streamlr.errors import StreamlrError, describe
+from streamlr.system import progress
+
+INTERRUPTED = 130
+
+# streamlr has threads of its own. Those of NumPy's BLAS would only cost start-up time and address space.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def complain(error: BaseException) -> None:
+    click.echo(f"streamlr: {describe(error)}", err=True)
+
+
+def _status(command: click.Command, name: str) -> int:
+    try:
+        status = command.main(prog_name=name, standalone_mode=False)
+        sys.stdout.flush()
+        return status or 0
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except (KeyboardInterrupt, click.Abort):
+        click.echo("streamlr: interrupted", err=True)
+        return INTERRUPTED
+    except ClosedPipe:
+        return 0
+    except (StreamlrError, OSError, MemoryError) as error:
+        complain(error)
+        return error.exit_code if isinstance(error, StreamlrError) else 1
+
+
+class ClosedPipe(Exception):
+    """The reader has gone, as `head` does. It stands in for the error that click would turn into exit code 1."""
+
+
+class Command(click.Command):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise ClosedPipe from None
+
+
+def run(command: click.Command, name: str) -> NoReturn:
+    gc.set_threshold(100_000)  # importing makes many objects and no garbage
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup ignores SIGHUP, and that must stay so
+            signal.signal(number, signal.default_int_handler)
+    if sys.stderr and sys.stderr.isatty():
+        progress.enable()
+    status = _status(command, name)
+    try:
+        sys.stdout.flush()
+    except OSError:  # or Python would report it again on its way out
+        with suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    gc.freeze()
+    sys.exit(status)

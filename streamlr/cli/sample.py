@@ -1,0 +1,53 @@
+"""Made-up reviews and toy word vectors for the demo. They come from templates, so they prove nothing."""
+
+import random
+
+_OPINIONS = {
+    "positive": "great excellent delicious friendly fresh lovely superb wonderful tasty charming perfect generous",
+    "negative": "awful terrible bland rude stale dirty dreadful soggy overpriced slow greasy disappointing",
+}
+_SUBJECTS = "food service soup staff coffee room bread pizza dessert menu"
+_CLAUSES = ["the {subject} was {opinion}", "{opinion} {subject}", "we found the {subject} really {opinion}"]
+_NEGATED = "the {subject} was not {opinion}"
+_FILLERS = ["We came on a Friday.", "It is near the station.", "I went with my sister.", "", ""]
+_PAIRS = [("king", "queen"), ("man", "woman"), ("he", "she"), ("engineer", "nurse")]
+_DIMENSION = 8
+
+
+def _review(label: str, chance: random.Random) -> str:
+    other = next(name for name in _OPINIONS if name != label)
+
+    def clause(side: str, template: str) -> str:
+        return template.format(subject=chance.choice(_SUBJECTS.split()), opinion=chance.choice(_OPINIONS[side].split()))
+
+    clauses = [clause(label, chance.choice(_CLAUSES)) for _ in range(chance.randint(1, 3))]
+    if chance.random() < 0.3:
+        clauses.append(clause(other, _NEGATED))
+    if chance.random() < 0.25:
+        clauses.append(clause(other, chance.choice(_CLAUSES)))
+    chance.shuffle(clauses)
+    return " ".join([*(f"{clause.capitalize()}." for clause in clauses), chance.choice(_FILLERS)]).strip()
+
+
+def _vectors(chance: random.Random) -> dict[str, list[float]]:
+    """The first dimension is the opinion and the second tells the pairs apart; the rest is noise."""
+
+    def noise() -> list[float]:
+        return [chance.gauss(0, 0.25) for _ in range(_DIMENSION - 2)]
+
+    vectors = {word: [0.0, 0.0, *noise()] for word in f"{_SUBJECTS} the was not we found really".split()}
+    for sign, words in zip((1.0, -1.0), _OPINIONS.values(), strict=True):
+        vectors |= {word: [sign, 0.0, *noise()] for word in words.split()}
+    for pair in _PAIRS:
+        shared = noise()
+        vectors |= {word: [0.0, sign, *shared] for word, sign in zip(pair, (0.3, -0.3), strict=True)}
+    return vectors
+
+
+def sample_files() -> dict[str, str]:
+    chance = random.Random(1)
+    rows = [f"{label}\t{_review(label, chance)}\n" for label in chance.choices(list(_OPINIONS), k=1000)]
+    vectors = (
+        " ".join([word, *(f"{value:.4f}" for value in values)]) + "\n" for word, values in _vectors(chance).items()
+    )
+    return {"reviews.tsv": "".join(rows[:800]), "test.tsv": "".join(rows[800:]), "vectors.txt": "".join(vectors)}

@@ -1,0 +1,1 @@
+"""Running on an existing Dask cluster with shared storage."""

@@ -1,0 +1,27 @@
+"""One way to map a function over the input, whether on threads or on a cluster."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from streamlr.options import RunOptions
+from streamlr.reading.records import Records, Request
+from streamlr.reading.sources import map_records
+
+Result = TypeVar("Result")
+
+
+def map_anywhere(
+    function: Callable[[Records], Result], source: Any, request: Request, run: RunOptions, description: str
+) -> Iterator[Result]:
+    """The function's result for each chunk, in input order."""
+    if run.scheduler is None:
+        yield from map_records(function, source, request, run, description)
+        return
+    from streamlr.cluster.client import connect, pieces_of
+
+    pieces = pieces_of(source, request)
+    with connect(run) as cluster:
+        on_worker = cluster.on_worker
+        yield from cluster.stream(
+            lambda piece: map_records(function, piece, request, on_worker, ""), pieces, description
+        )

@@ -1,0 +1,115 @@
+"""Pictures. Importing this needs matplotlib; nothing here touches its global state or needs a screen."""
+
+import os
+import warnings
+from typing import Any, BinaryIO
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from streamlr.errors import OptionError
+from streamlr.evaluation.text import printable
+
+_MOST_NAMED_CURVES, _MOST_NAMED_CLASSES = 10, 160
+
+
+def _literal(text: str) -> str:
+    """Users' text as it is: not mathematics, and not too long for an axis."""
+    text = printable(text)
+    return (text if len(text) <= 48 else text[:47] + "\u2026").replace("$", r"\$")
+
+
+def _axes(title: str, x: str, y: str, size: tuple[float, float] = (6.0, 4.4)) -> Any:
+    axes = Figure(figsize=size, layout="constrained").add_subplot(title=title, xlabel=x, ylabel=y)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _legend(axes: Any, named: list[tuple[Any, str]]) -> Figure:
+    # Given explicitly, or a label that starts with an underscore would be left out.
+    axes.legend([line for line, _ in named], [name for _, name in named], frameon=False, fontsize="small")
+    axes.grid(alpha=0.25)
+    return axes.figure
+
+
+def loss_curves(runs: dict[str, list[dict[str, float]]]) -> Figure:
+    axes, named = _axes("Loss by epoch", "epoch", "mean loss"), []
+    for number, (run, history) in enumerate(runs.items()):
+        for side, (key, name) in enumerate((("train_loss", "training"), ("valid_loss", "validation"))):
+            if key in history[0]:
+                style = {"color": f"C{number if len(runs) > 1 else side}", "linestyle": "--" if side else "-"}
+                points = [entry["epoch"] for entry in history], [entry[key] for entry in history]
+                line = axes.plot(*points, marker="o" if len(history) < 40 else "", markersize=3, **style)[0]
+                named.append((line, f"{_literal(run)}, {name}" if len(runs) > 1 else name))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set_ylim(bottom=0)
+    return _legend(axes, named)
+
+
+def precision_recall(figures: dict[str, Any]) -> Figure:
+    axes, named = _axes("Precision and recall", "recall", "precision"), []
+    classes = {label: entry for label, entry in figures["classes"].items() if entry.get("curve")}
+    ranked = sorted(classes, key=lambda label: classes[label]["average_precision"])
+    is_crowded = len(classes) > _MOST_NAMED_CURVES
+    for label in ranked[::-1] if is_crowded else classes:
+        _, precision, recall = np.array(classes[label]["curve"]).T
+        is_named = not is_crowded or label in ranked[:5]
+        style = {} if is_named else {"color": "0.75", "linewidth": 0.6}
+        line = axes.step(np.append(0, recall), np.append(precision[0], precision), **style)[0]
+        named += [(line, f"{_literal(label)} ({classes[label]['average_precision']:.3f})")] * is_named
+    axes.set(
+        xlim=(0, 1.01), ylim=(0, 1.02), title="Precision and recall" + ", the five weakest labels named" * is_crowded
+    )
+    return _legend(axes, named)
+
+
+def reliability(figures: dict[str, Any]) -> Figure:
+    axes, bins = _axes("Reliability", "probability given", "share that was right"), figures["calibration"]["bins"]
+    confidence, accuracy, rows = (
+        np.array([entry[key] for entry in bins]) for key in ("confidence", "accuracy", "rows")
+    )
+    ideal = axes.plot([0, 1], [0, 1], color="0.6", linestyle="--")[0]
+    line = axes.plot(confidence, accuracy)[0]
+    axes.scatter(confidence, accuracy, s=12 + 250 * rows / rows.sum(), zorder=3, clip_on=False)
+    axes.set(xlim=(0, 1), ylim=(0, 1))
+    return _legend(axes, [(line, "this model; a larger dot has more rows"), (ideal, "perfect calibration")])
+
+
+def confusion(figures: dict[str, Any]) -> Figure:
+    counts, labels = np.array(figures["confusion"]), list(map(_literal, figures["labels"]))
+    size = (6.0, 4.4) if len(labels) <= 6 else (min(5.5 + len(labels) / 9, 22),) * 2
+    axes = _axes("Confusion, as a share of each true label", "predicted", "true", size)
+    shares = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))
+    image = axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
+    ticks = np.array([0, 0.01, 0.1, 0.25, 0.5, 1])  # a square-root scale lets rare mistakes show
+    axes.figure.colorbar(image, shrink=0.6).set_ticks(np.sqrt(ticks), labels=[f"{tick:.0%}" for tick in ticks])
+    if len(labels) <= _MOST_NAMED_CLASSES:
+        font = 10 if len(labels) <= 12 else 7
+        axes.set_xticks(range(len(labels)), labels, rotation=90 * (sum(map(len, labels)) > 30), fontsize=font)
+        axes.set_yticks(range(len(labels)), labels, fontsize=font)
+    for (row, column), count in np.ndenumerate(counts) if len(labels) <= 12 else ():
+        axes.text(
+            column, row, f"{count:,}", ha="center", va="center", color="white" if shares[row, column] > 0.4 else "black"
+        )
+    return axes.figure
+
+
+def evaluation_plots(figures: dict[str, Any], history: list[dict[str, float]]) -> dict[str, Figure]:
+    plots = {"loss": loss_curves({"": history})}
+    if figures["task"] != "rating":
+        plots |= {"precision_recall": precision_recall(figures), "reliability": reliability(figures)}
+    if figures["task"] == "classes" and figures["confusion"]:
+        plots["confusion"] = confusion(figures)
+    return plots
+
+
+def save(figure: Figure, file: BinaryIO, path: str) -> None:
+    kind = os.path.splitext(path)[1][1:].lower() or "png"
+    if kind not in ("png", "svg", "pdf"):
+        raise OptionError(f"{path}: a plot is a .png, .svg or .pdf file")
+    # In SVG the viewer draws the text, in scripts that matplotlib's font lacks too.
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "streamlr"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(file, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None)

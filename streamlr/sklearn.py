@@ -1,0 +1,121 @@
+"""Estimators that take raw texts, for scikit-learn's pipelines and searches."""
+
+import inspect
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from streamlr.model.model import Model
+from streamlr.options import Recipe
+from streamlr.reading.labels import PLACEHOLDERS, standard_label
+from streamlr.system.extras import require
+from streamlr.training.train import train_with_labels
+from streamlr.vectors.index import open_vectors
+
+if not TYPE_CHECKING:
+    require("sklearn", "streamlr.sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+
+_RECIPE_DEFAULTS = {entry.name: entry.default for entry in fields(Recipe) if entry.name != "multi_label"}
+_DEFAULTS = {"vectors": None, **_RECIPE_DEFAULTS, "threads": None, "temp_dir": None}
+
+
+def _texts(X: Any) -> Any:
+    if isinstance(X, str):
+        raise ValueError("expected an iterable of texts, not one string")
+    return column_or_1d(np.asarray(X, object)) if getattr(X, "ndim", 1) != 1 else X
+
+
+class _TakesText(BaseEstimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        return tags
+
+
+class TextClassifier(ClassifierMixin, _TakesText):
+    """A streamlr model as a classifier. Its parameters are the options of `streamlr train`, with the same defaults.
+
+    After fitting, `classes_` has the labels as they were given, and `model_` is the streamlr.Model.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        if unknown := options.keys() - _DEFAULTS.keys():
+            raise TypeError(f"TextClassifier has no parameter {min(unknown)!r}")
+        vars(self).update(_DEFAULTS | options)
+
+    # scikit-learn reads the parameters from this signature, so they need not be written a second time.
+    __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)]
+        + [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value) for name, value in _DEFAULTS.items()]
+    )
+
+    def _train(self, X: Any, y: Any, weights: Any, classes: np.ndarray, options: dict[str, Any]) -> Self:
+        if not np.isin(y, classes).all():
+            raise ValueError("y has labels that are not among the classes")
+        if options["loss"] == "squared" or len(classes) < 2:
+            raise ValueError("TextClassifier needs two or more classes, and a loss other than squared")
+        check_consistent_length(X if hasattr(X, "__len__") else None, y, weights)
+        # The labels' own text makes the model useful by itself, unless streamlr would merge or refuse some.
+        names = [str(label) for label in classes.tolist()]
+        if not all(name.isalnum() and name == standard_label(name) for name in names) or len(
+            {n.casefold() for n in names} - PLACEHOLDERS
+        ) < len(names):
+            names = list(map(str, range(len(classes))))
+        if isinstance(given := options.get("class_weight"), dict):
+            options["class_weight"] = {
+                name: given[label] for name, label in zip(names, classes.tolist(), strict=True) if label in given
+            }
+        columns = [np.array(names, object)[np.searchsorted(classes, y)], _texts(X)]
+        if weights is not None:
+            columns, options["weight_column"] = [*columns, np.asarray(weights, float)], "weight"
+        self.model_: Model = train_with_labels(zip(*columns, strict=True), options, names)
+        self.classes_, self._columns = classes, np.array([self.model_.labels.index(name) for name in names])
+        return self
+
+    def fit(self, X: Iterable[str], y: Any, sample_weight: Any = None) -> Self:
+        check_classification_targets(y := column_or_1d(y, warn=True))
+        return self._train(X, y, sample_weight, np.unique(y), self.get_params(deep=False))
+
+    def partial_fit(self, X: Iterable[str], y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """One more epoch, or `epochs`, on these rows. The first call needs `classes` if y lacks some."""
+        y, options = column_or_1d(y, warn=True), self.get_params(deep=False)
+        # One batch says too little about the classes for the supervised weight, or for calibration.
+        options |= {"epochs": options["epochs"] or 1, "supervised_weight": False, "calibrate": False}
+        if hasattr(self, "model_"):
+            return self._train(X, y, sample_weight, self.classes_, options | {"init": self.model_, "char_ngrams": None})
+        options["char_ngrams"] = options["char_ngrams"] if options["char_ngrams"] != "auto" else "0"
+        return self._train(X, y, sample_weight, np.unique(y if classes is None else classes), options)
+
+    def predict_proba(self, X: Iterable[str]) -> np.ndarray:
+        check_is_fitted(self)
+        return self.model_.predict_proba(_texts(X), self.threads)[:, self._columns]
+
+    def predict(self, X: Iterable[str]) -> np.ndarray:
+        check_is_fitted(self)
+        places = {self.model_.parts.labels[column]: place for place, column in enumerate(self._columns)}
+        return self.classes_[[places[label] for label in self.model_.predict(_texts(X), self.threads)]]
+
+
+class MeanVectorizer(TransformerMixin, _TakesText):
+    """Turns each text into the mean vector of its known words. It learns nothing."""
+
+    def __init__(self, vectors: Any, threads: int | None = None) -> None:
+        self.vectors, self.threads = vectors, threads
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        self.vectors_: Any = open_vectors(self.vectors)
+        return self
+
+    def transform(self, X: Iterable[str]) -> np.ndarray:
+        check_is_fitted(self)
+        return self.vectors_.mean(_texts(X), self.threads)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        return np.array([f"mean{number}" for number in range(self.vectors_.dimension)], object)

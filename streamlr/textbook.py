@@ -1,0 +1,139 @@
+"""The work of streamlr.feature and streamlr.lr, on the same reader, index and kernels as everything else."""
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import BinaryIO
+
+import numpy as np
+
+from streamlr._kernels.columns import Column, join
+from streamlr._kernels.numbers import format_rows
+from streamlr.errors import DataError, OptionError, quoted
+from streamlr.model.model import Model
+from streamlr.model.parts import Dense, Parts
+from streamlr.options import InputOptions, Recipe, RunOptions
+from streamlr.reading.labels import LabelReader
+from streamlr.reading.records import Records, Request
+from streamlr.reading.sources import map_records
+from streamlr.scoring.featurizing import vector_lines
+from streamlr.system.extras import require
+from streamlr.system.outputs import open_output, refuse_overwriting
+from streamlr.system.sections import kind_of_file
+from streamlr.system.spill import spill_folder
+from streamlr.training.corpus import Corpus
+from streamlr.training.fitting import pack_locally
+from streamlr.training.learner import Learner, TrainingSet
+from streamlr.training.packing import Packer
+from streamlr.training.subsets import Subset
+from streamlr.vectors.building import write_index
+from streamlr.vectors.index import Vectors
+
+_LABELS = ("0", "1")
+_RECIPE = Recipe(ngrams=0, char_ngrams="0", bias_rate=1.0, shuffle=False)
+_NO_FEATURES = np.empty(0, np.uint32)
+
+
+def _precise_vectors(path: str) -> Vectors:
+    """Indexed in float64, so that six decimals are right for values of any size."""
+    if kind_of_file(path) == "index":
+        return Vectors(path)
+    with tempfile.NamedTemporaryFile(dir=spill_folder(None)) as file:
+        write_index(path, file, dtype=np.float64)  # type: ignore[arg-type]
+        file.flush()
+        return Vectors(file.name)  # the mapping outlives the name
+
+
+def write_features(inputs: Sequence[str], glove: str, outputs: Sequence[str]) -> None:
+    def lines(records: Records) -> bytes:
+        batch = read_labels(records)
+        assert isinstance(batch.features, Column)
+        labels = format_rows(batch.targets.view(np.float32).reshape(-1, 1), Column.of([b""]))
+        return vector_lines(labels, vectors.column_means(batch.features, verbatim=True))
+
+    refuse_overwriting(outputs, [*inputs, glove])
+    with ExitStack() as stack:
+        files = [stack.enter_context(open_output(path)) for path in outputs]
+        vectors = _precise_vectors(glove)
+        request = Request(InputOptions(format="tsv"), known_labels=_LABELS).with_width(vectors.dimension)
+        read_labels = LabelReader("rating", request)
+        for path, file in zip(inputs, files, strict=True):
+            file.writelines(map_records(lines, path, request, RunOptions(), path))
+
+
+def _read(path: str, like: Corpus | None) -> Corpus:
+    corpus = Corpus(RunOptions(), _LABELS)
+    corpus.read(path, Request(InputOptions(format="dense")), "classes")
+    if len(corpus.labels.names) > 2:
+        origin, line = corpus.labels.places[2]
+        raise DataError(f"{origin.place(line)}: the label is {quoted(corpus.labels.names[2])}, not 0 or 1")
+    if corpus.rows == 0:
+        raise DataError(f"{path} has no rows")
+    if like:
+        like.expect_dimension(corpus.dimension, path)
+    return corpus
+
+
+def _packed(corpus: Corpus) -> TrainingSet:
+    packer = Packer(_RECIPE, None, _NO_FEATURES, 2, 1, np.zeros(corpus.dimension, np.float32), 1.0, np.ones(2))
+    return pack_locally(corpus, Subset.everything(corpus.rows, 0), packer, None, None)
+
+
+def _descend(
+    sets: list[TrainingSet], dimension: int, epochs: int, rate: float, measures: bool
+) -> tuple[Model, list[dict[str, float]]]:
+    """Train on the first set. The curves are the losses of both, from epoch 0."""
+    learner, curves = Learner(_RECIPE, np.empty(0, np.float32), 1, dimension), []
+    for epoch in range(epochs + 1):
+        if epoch:
+            sets[0].learn(learner, epoch, rate, rate, lambda rows: None)
+        if measures:
+            train_loss, valid_loss = (rows.loss(learner) / rows.rows for rows in sets)
+            curves.append({"epoch": epoch, "train_loss": train_loss, "valid_loss": valid_loss})
+    dense = Dense(learner.dense, np.zeros(dimension, np.float32), 1.0)
+    return Model(
+        Parts(list(_LABELS), _RECIPE, _NO_FEATURES, learner.cells[:, 0], learner.cells[:, 1:], learner.bias, dense)
+    ), curves
+
+
+def _write_labels(model: Model, corpus: Corpus, file: BinaryIO) -> float:
+    """Returns the error rate."""
+    wrong = 0
+    answers = corpus.map(
+        lambda batch, _: (model.probabilities(model.scores(batch.features))[1], batch.targets),
+        Subset.everything(corpus.rows, 0),
+    )
+    for predicted, truth in answers:
+        file.write(join([Column.of(list(_LABELS)).take(predicted), b"\n"]).data)
+        wrong += int(np.count_nonzero(predicted != truth))
+    return wrong / corpus.rows
+
+
+def run_regression(
+    inputs: Sequence[str], outputs: Sequence[str], epochs: int, rates: list[float], plot: str | None, curves: str | None
+) -> None:
+    """The first rate gives the labels and metrics; the others only add curves."""
+    if len(rates) > 1 and not (plot or curves):
+        raise OptionError("--compare-rate needs --plot or --curves")
+    if plot:
+        require("matplotlib", "drawing")
+    refuse_overwriting([*outputs, plot, curves], inputs)
+    with ExitStack() as stack:
+        train_file, test_file, metrics_file = (stack.enter_context(open_output(path)) for path in outputs)
+        plot_file, curves_file = (stack.enter_context(open_output(path)) if path else None for path in (plot, curves))
+        training = _read(inputs[0], None)
+        validation, test = (_read(path, training) for path in inputs[1:])
+        sets = [_packed(training), _packed(validation)]
+        runs = {rate: _descend(sets, training.dimension, epochs, rate, bool(plot or curves)) for rate in rates}
+        for name, corpus, file in (("train", training, train_file), ("test", test, test_file)):
+            metrics_file.write(f"error({name}): {_write_labels(runs[rates[0]][0], corpus, file):.6f}\n".encode())
+        if curves_file:
+            curves_file.write(b"rate\tepoch\ttrain_loss\tvalid_loss\n")
+            for rate, (_, points) in runs.items():
+                curves_file.writelines(b"%g\t%d\t%.6f\t%.6f\n" % (rate, *point.values()) for point in points)
+        if plot and plot_file:
+            from streamlr.evaluation import plots
+
+            plots.save(
+                plots.loss_curves({f"rate {rate:g}": points for rate, (_, points) in runs.items()}), plot_file, plot
+            )

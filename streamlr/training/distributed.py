@@ -1,0 +1,179 @@
+"""Training on a cluster: the same steps as on one machine, with the rows in shards that learn side by side."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from streamlr._kernels.shuffling import derive_seed
+from streamlr.cluster.client import Cluster, connect, pieces_of
+from streamlr.errors import OptionError
+from streamlr.options import Recipe, RunOptions
+from streamlr.reading.labels import Batch
+from streamlr.reading.records import Piece, Request
+from streamlr.system.spill import Spill
+from streamlr.training.blocks import Block, deal, shuffled, visit
+from streamlr.training.corpus import Corpus, Result
+from streamlr.training.defaults import T
+from streamlr.training.fitting import Job
+from streamlr.training.learner import Learner, TrainingSet
+from streamlr.training.packing import Counts, Packer
+from streamlr.training.subsets import Listed, Subset
+
+
+class _Part(Corpus):
+    """The rows of one piece of the input, where any worker can read them."""
+
+    def new_spill(self) -> Spill:
+        return Spill(self.run.temp_dir, shared=True)
+
+
+class ClusterCorpus(Corpus):
+    def __init__(self, run: RunOptions, known_labels: tuple[str, ...], cluster: Cluster) -> None:
+        super().__init__(run, known_labels)
+        self.cluster = cluster
+        self.parts: list[_Part] = []
+        self._part_labels: list[list[int]] = []
+
+    def read(self, source: Any, request: Request, task: str) -> None:
+        on_worker = self.cluster.on_worker
+
+        def read_piece(piece: Piece) -> Iterator[tuple[str, _Part]]:
+            part = _Part(on_worker)
+            part.read(piece, request, task)
+            yield piece.path, part
+
+        for path, part in self.cluster.stream(read_piece, pieces_of(source, request), "reading"):
+            self.bad_rows = self.bad_rows.plus(part.bad_rows)
+            if part.rows:
+                self.expect_dimension(part.dimension, path)
+                self._part_labels.append(self.labels.absorb(part.labels))
+                part.first_row = self.rows
+                self.parts.append(part)
+                self.rows, self.text_bytes = self.rows + part.rows, self.text_bytes + part.text_bytes
+
+    def renumber_labels(self, numbers: np.ndarray) -> None:
+        for part, labels in zip(self.parts, self._part_labels, strict=True):
+            part.renumber_labels(numbers[labels])
+
+    def map(
+        self, function: Callable[[Batch, np.ndarray], Result], subset: Subset | Listed, most_rows: int = 1 << 13
+    ) -> Iterator[Result]:
+        return self.cluster.stream(lambda part: part.map(function, subset, most_rows), self.parts, "surveying")
+
+
+class _Snapshot:
+    """A learner's arrays on shared storage."""
+
+    def __init__(self, learner: Learner, folder: str) -> None:
+        self._spill, self._shape = Spill(folder, shared=True), (len(learner.cells), *learner.dense.shape)
+        self._offsets = [self._spill.append([array]) for array in (learner.cells, learner.dense, learner.bias)]
+
+    def learner(self, recipe: Recipe) -> Learner:
+        learner = Learner(recipe, np.zeros(self._shape[0], np.float32), *self._shape[1:])
+        for array, offset in zip((learner.cells, learner.dense, learner.bias), self._offsets, strict=True):
+            self._spill.read_into(array, offset)
+        return learner
+
+    def discard(self) -> None:
+        os.unlink(self._spill.path)
+
+
+def _local_round(
+    snapshot: _Snapshot, recipe: Recipe, epoch: int, share: tuple[int, int], rates: tuple[float, float], shard: Any
+) -> Iterator[tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
+    """SGD on one share of a shard's epoch. Yields the loss, the features that moved, and all the changes."""
+    (number, blocks), learner = shard, snapshot.learner(recipe)
+    cells, dense, bias = learner.cells.copy(), learner.dense.copy(), learner.bias.copy()
+    rows = sum(block.rows for block in blocks)
+    steps = range(rows * share[0] // share[1], rows * (share[0] + 1) // share[1])
+    loss = learner.learn(visit(blocks, derive_seed(recipe.seed, 3, epoch, number), 1, steps), len(steps), *rates)
+    moved = np.unique(np.flatnonzero(learner.cells != cells) // cells.shape[1])
+    yield loss, moved, learner.cells[moved] - cells[moved], learner.dense - dense, learner.bias - bias
+
+
+class ShardedSet(TrainingSet):
+    """Rows in shards. In each round every shard learns from the same weights, and their changes are averaged."""
+
+    def __init__(self, shards: list[list[Block]], cluster: Cluster) -> None:
+        super().__init__([block for shard in shards for block in shard], None)
+        self._shards, self._cluster = list(enumerate(shards)), cluster
+
+    def learn(self, learner: Learner, epoch: int, first: float, last: float, advance: Callable[[int], None]) -> float:
+        shards, rounds, total = len(self._shards), T.get("R", 2), 0.0
+        rates = np.linspace(first, last, rounds + 1).tolist()
+        plain = replace(learner.recipe, l1=0.0, l2=0.0)
+        boost = shards ** T.get("b", 0)
+        for number in range(rounds):
+            snapshot = _Snapshot(learner, self._cluster.folder)
+            work = partial(
+                _local_round,
+                snapshot,
+                plain,
+                epoch,
+                (number, rounds),
+                (rates[number] * boost, rates[number + 1] * boost),
+            )
+            change, movers = np.zeros_like(learner.cells), np.zeros(len(learner.cells), np.float32)
+            for loss, moved, cells, dense, bias in self._cluster.stream(work, self._shards, "training"):
+                total += loss
+                change[moved] += cells
+                movers[moved] += 1
+                learner.dense += dense / shards
+                learner.bias += bias / shards
+            learner.cells += change / (np.maximum(movers, 1)[:, None] ** T.get("p", 1) * boost ** T.get("q", 0))
+            snapshot.discard()
+            advance(self.rows // rounds)
+        learner.expect_finite(total)
+        return total
+
+    def loss(self, learner: Learner) -> float:
+        snapshot, recipe = _Snapshot(learner, self._cluster.folder), learner.recipe
+        losses = self._cluster.stream(
+            lambda shard: [TrainingSet(shard[1], 1).loss(snapshot.learner(recipe))], self._shards, "measuring"
+        )
+        total = sum(losses)
+        snapshot.discard()
+        return total
+
+
+def _pack_shards(
+    shard_count: int,
+    corpus: ClusterCorpus,
+    subset: Subset,
+    packer: Packer,
+    counts: Counts,
+    expected_bytes: float | None,
+) -> ShardedSet:
+    """Every part deals its rows to all shards, so each shard is a random sample even of a sorted input."""
+    if expected_bytes is None:
+        raise OptionError("--no-shuffle cannot go with --scheduler")
+    seed, new_spill = derive_seed(packer.recipe.seed, 1), partial(Spill, corpus.cluster.folder, shared=True)
+    shard_count = min(shard_count, subset.count)
+
+    def pack_part(part: _Part) -> Iterator[tuple[list[Block], Counts]]:
+        own = packer.new_counts()
+        yield deal(packer.rows(part, subset, own), shard_count, derive_seed(seed, part.first_row), new_spill()), own
+
+    def gather_shard(dealt: tuple[Block, ...]) -> Iterator[list[Block]]:
+        rows = (piece for block in dealt for piece in block.stream())
+        yield shuffled(rows, sum(block.size for block in dealt), seed, new_spill)
+
+    by_part = []
+    for blocks, own in corpus.cluster.stream(pack_part, corpus.parts, "packing"):
+        by_part.append(blocks)
+        counts.add(own)
+    shards = list(corpus.cluster.stream(gather_shard, list(zip(*by_part, strict=True)), "shuffling"))
+    for blocks in by_part:
+        os.unlink(blocks[0].spill.path)
+    return ShardedSet(shards, corpus.cluster)
+
+
+@contextmanager
+def cluster_job(run: RunOptions, known_labels: tuple[str, ...], shards: int) -> Iterator[Job]:
+    with connect(run) as cluster:
+        yield Job(ClusterCorpus(run, known_labels, cluster), [], pack=partial(_pack_shards, shards))

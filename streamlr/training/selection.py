@@ -1,0 +1,137 @@
+"""Choosing with held-out rows: cross-validation, and the search for better options."""
+
+import statistics
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from streamlr.errors import DataError, OptionError
+from streamlr.model.model import Model
+from streamlr.options import Recipe
+from streamlr.system.progress import progress
+from streamlr.training.fitting import Held, fit, held_out_figures
+from streamlr.training.preparing import held_out_count, prepare
+from streamlr.training.train import train_prepared, validation_rows
+
+_MOST_TUNING_ROWS = 50_000
+
+
+def _headline(figures: dict[str, Any]) -> dict[str, float]:
+    if figures["task"] == "rating":
+        return {name: figures[name] for name in ("accuracy", "rmse", "mae")}
+    averages = {f"{average}_f1": figures[average]["f1"] for average in ("macro", "micro")}
+    return {"accuracy": figures["accuracy"], "log_loss": figures["log_loss"], **averages}
+
+
+def cross_validate(source: Any, folds: int, repeats: int, options: dict[str, Any]) -> dict[str, Any]:
+    results = []
+    with prepare(source, options) as prepared, progress("folds", folds * repeats, " folds") as advance:
+        job = prepared.job
+        if job.corpus.rows < max(folds, 3):
+            raise DataError(f"{job.corpus.rows} rows are too few for {folds} folds")
+        for repeat in range(repeats):
+            recipe = replace(prepared.recipe, seed=prepared.recipe.seed + repeat)
+            for number in range(folds):
+                rest, held = prepared.all_rows(recipe.seed).fold(number, folds)
+                model = fit(job, recipe, *validation_rows(prepared, rest))
+                figures = _headline(held_out_figures(model, Held(job.corpus, held)))
+                results.append({"repeat": repeat + 1, "fold": number + 1, "rows": held.count, **figures})
+                del model
+                advance(1)
+    summary: dict[str, Any] = {"rows": job.corpus.rows, "folds": folds, "repeats": repeats}
+    for name in figures:
+        values = [result[name] for result in results]
+        deviation = statistics.stdev(values)
+        summary |= {f"{name}_mean": statistics.fmean(values), f"{name}_sd": deviation}
+        summary[f"{name}_se"] = deviation / len(values) ** 0.5
+    return summary | {"results": results}
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+def _neighbours(best: Model, rows: int) -> Iterator[dict[str, Any]]:
+    """Changes of one option each, the likeliest to help first."""
+    recipe, rate, epochs = best.parts.recipe, best.parts.training["learning_rate"], len(best.history)
+    yield from ({"learning_rate": float(f"{rate * factor:.3g}")} for factor in (0.5, 2))
+    yield from ({"epochs": max(1, round(epochs * factor))} for factor in (2, 0.5))
+    penalty = recipe.l2 or 0.1 / rows
+    yield from ({"l2": float(f"{penalty * factor:.1g}")} for factor in ((3, 0.3) if recipe.l2 else (1, 0.1)))
+    if recipe.ngrams:
+        yield from (
+            {"ngrams": n, "char_ngrams": recipe.char_ngrams}
+            for n in (recipe.ngrams + 1, recipe.ngrams - 1)
+            if 0 < n < 5
+        )
+        yield {"char_ngrams": "3-5" if recipe.char_ngrams == "0" else "0"}
+        yield {"min_df": 3 - min(2, recipe.min_df)}
+        yield {
+            "term_value": "log" if recipe.term_value == "presence" else "presence",
+            "char_ngrams": recipe.char_ngrams,
+        }
+        yield {"max_features": 4 * len(best.parts.keys) + 1}
+    if recipe.task == "classes":
+        yield {"supervised_weight": not recipe.supervised_weight}
+        yield {"loss": "hinge" if recipe.loss == "logistic" else "logistic", "learning_rate": None}
+    yield {"l1": float(f"{0.03 / rows:.1g}")}
+
+
+def tune(source: Any, seconds: float, options: dict[str, Any]) -> tuple[Model, dict[str, Any]]:
+    """Climb from the defaults one option at a time, then train on all rows. Options that were given stay fixed.
+
+    The budget covers reading and the last fit, though the defaults are always tried and trained.
+    """
+    deadline, fixed = time.monotonic() + seconds, {name for name, value in options.items() if value is not None}
+    with prepare(source, options) as prepared, progress("tuning", None, " trials") as advance:
+        job, base = prepared.job, prepared.recipe
+        rest, held = validation_rows(prepared, prepared.all_rows(base.seed))
+        if held is None:
+            rest, subset = rest.hold_out(min(_MOST_TUNING_ROWS, held_out_count(0.2, rest.count)))
+            held = Held(job.corpus, subset)
+        metric = {"classes": "accuracy", "multi-label": "micro_f1", "rating": "rmse"}[base.task]
+        trials: list[dict[str, Any]] = []
+
+        def attempt(recipe: Recipe, reserve: float | None) -> tuple[float, list[dict[str, Any]], float]:
+            def check_clock() -> None:
+                # The last fit costs up to two of these, for calibration, on a quarter more rows.
+                if (
+                    reserve is not None
+                    and time.monotonic() + max(reserve, 2.6 * (time.monotonic() - started)) > deadline
+                ):
+                    raise _OutOfTimeError
+
+            started = time.monotonic()
+            check_clock()
+            model = fit(replace(job, interrupt=check_clock), replace(recipe, calibrate=False), rest)
+            value = _headline(held_out_figures(model, held))[metric]
+            trials.append({"options": recipe.changed(), metric: value})
+            advance(1)
+            return (
+                -value if metric == "rmse" else value,
+                list(_neighbours(model, rest.count)),
+                2.6 * (time.monotonic() - started),
+            )
+
+        best, tried = base, {base}
+        score, moves, reserve = attempt(base, None)
+        default_value = best_value = trials[0][metric]
+        while moves:
+            move = moves.pop(0)
+            if (
+                next(iter(move)) in fixed
+                or (recipe := replace(best, **{k: v for k, v in move.items() if k not in fixed})) in tried
+            ):
+                continue
+            tried.add(recipe)
+            try:
+                new_score, new_moves, cost = attempt(recipe, reserve)
+            except (_OutOfTimeError, OptionError):  # too slow for the time left, or it diverged
+                continue
+            # A gain of a row or two is noise, and the defaults have more evidence behind them.
+            if new_score > score + abs(score) * max(0.0005, 2.5 / held.subset.count):
+                best, score, moves, reserve, best_value = recipe, new_score, new_moves, cost, trials[-1][metric]
+        model = train_prepared(replace(prepared, recipe=best))
+    summary = {"metric": metric, "held_out_rows": held.subset.count, "default": default_value, "best": best_value}
+    return model, summary | {"options": best.changed(), "trials": trials}
