@@ -89,5 +89,7 @@ def training_figures(model: Model) -> dict[str, Any]:
         "unknown_rate": learned["unknown_rate"],
         "mean_confidence": learned.get("confidence"),
         "mean_rating": learned["mean_rating"],
-        "label_shares": {label: rows / learned["rows"] for label, rows in zip(model.labels, learned["label_rows"], strict=True)},
+        "label_shares": {
+            label: rows / learned["rows"] for label, rows in zip(model.labels, learned["label_rows"], strict=True)
+        },
     }

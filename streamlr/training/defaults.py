@@ -12,7 +12,7 @@ from streamlr.reading.records import rows_that_fit
 T = eval("dict(%s)" % os.environ.get("TUNE", ""))
 SMALL_TEXT_BYTES = T.get("small", 8) << 20
 _FEATURES = 1 << 18
-_RATES = {"logistic": T.get("lr", 2.0), "hinge": T.get("hr", 0.5), "perceptron": 1.0, "squared": T.get("sr", 0.25)}
+_RATES = {"logistic": 1.4, "hinge": 0.2, "perceptron": 1.0, "squared": T.get("sr", 0.25)}
 
 
 def settle_features(recipe: Recipe, text_bytes: int) -> Recipe:
@@ -20,7 +20,7 @@ def settle_features(recipe: Recipe, text_bytes: int) -> Recipe:
     if recipe.char_ngrams != "auto":
         return recipe
     is_standard = (recipe.ngrams, recipe.term_value, recipe.idf, recipe.normalize) == (2, "presence", "sqrt", True)
-    return replace(recipe, char_ngrams="3-5" if is_standard and 0 < text_bytes <= SMALL_TEXT_BYTES else "0")
+    return replace(recipe, char_ngrams="3-5" if is_standard and 0 < text_bytes <= T.get("small", 8) << 20 else "0")
 
 
 def feature_limit(recipe: Recipe, outputs: int) -> int:
@@ -31,7 +31,7 @@ def feature_limit(recipe: Recipe, outputs: int) -> int:
 
 def epochs(rows: int, labels: int) -> int:
     """Each class needs enough steps of its own."""
-    return min(30, max(4, round(T.get("ep", 250) / math.sqrt(rows / max(2, labels)))))
+    return min(30, max(4, round(T.get("ep", 400) / math.sqrt(rows / max(2, labels)))))
 
 
 def learning_rate(recipe: Recipe, outputs: int, mean_square_length: float) -> float:

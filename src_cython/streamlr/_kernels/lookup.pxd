@@ -20,7 +20,7 @@ cdef class FeatureTable:
 
 
 cdef inline uint32_t slot_of(uint32_t key, uint32_t multiplier, uint64_t count) noexcept nogil:
-    return 1 + (<uint32_t>(key * multiplier) * count >> 32)
+    return 1 + (<uint32_t>(key * (multiplier * 0x9E3779B1U)) * count >> 32)
 
 
 cdef inline void locate(Slots slots, const uint32_t* keys, size_t count, uint32_t* places) noexcept nogil:

@@ -21,7 +21,7 @@ cdef bint _place_buckets(
     for turn in range(order.shape[0]):
         bucket = order[turn]
         for attempt in range(1 << 15):
-            multiplier, clash = (2 * attempt + 1) * 40503 & 0xFFFF, 0
+            multiplier, clash = 2 * attempt + 1, 0
             for i in range(edges[bucket], edges[bucket + 1]):
                 clash |= taken[slot_of(grouped[i], multiplier, count)]
             if clash:

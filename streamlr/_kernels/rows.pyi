@@ -1,0 +1,20 @@
+import numpy as np
+
+from .columns import Column
+from .features import Featurizer
+from .lookup import FeatureTable
+
+def pack_rows(
+    featurizer: Featurizer,
+    texts: Column | None,
+    dense: np.ndarray | None,
+    table: FeatureTable,
+    centre: np.ndarray,
+    scale: float,
+    target_edges: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+) -> tuple[np.ndarray, tuple[int, int, int]]: ...
+def count_features(
+    words: np.ndarray, row_numbers: np.ndarray, dimension: int, by_class: bool, counts: np.ndarray, examples: np.ndarray
+) -> None: ...

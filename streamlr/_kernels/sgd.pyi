@@ -1,0 +1,30 @@
+import numpy as np
+
+class Descent:
+    def __init__(
+        self,
+        cells: np.ndarray,
+        dense: np.ndarray,
+        bias: np.ndarray,
+        cells_paid: np.ndarray,
+        dense_paid: np.ndarray,
+        l1_owed: np.ndarray,
+        *,
+        loss: str,
+        independent: bool,
+        cost: float,
+        normalize: bool,
+        bias_rate: float,
+        l2: float,
+        l1: float,
+    ) -> None: ...
+    def run(
+        self,
+        words: np.ndarray,
+        starts: np.ndarray,
+        loss: float = 0,
+        rate: float = 0,
+        rate_change: float = 0,
+        steps_done: int = 0,
+    ) -> float: ...
+    def settle(self) -> None: ...

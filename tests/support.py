@@ -1,0 +1,102 @@
+"""Data and helpers for the tests. All the data is made up here."""
+
+import io
+import json
+import random
+import resource
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import streamlr
+from streamlr.cli.sample import sample_files
+from streamlr.model.parts import write_parts
+from streamlr.options import InputOptions, RunOptions
+from streamlr.reading.labels import LabelReader
+from streamlr.reading.records import Request
+from streamlr.reading.sources import map_records
+from streamlr.vectors.building import write_index
+
+ROOT = Path(__file__).parents[1]
+STREAMLR = [sys.executable, "-m", "streamlr"]
+ROWS, TEST_ROWS = (
+    [tuple(line.split("\t")) for line in sample_files()[name].splitlines()] for name in ("reviews.tsv", "test.tsv")
+)
+TEXTS = [text for _, text in TEST_ROWS]
+
+
+def topic_rows(count, classes=3, seed=0, words=12, signal=0.3, vocabulary=2000):
+    """Each class has eight words of its own, among common ones."""
+    chance = random.Random(seed)
+
+    def word(label):
+        return f"t{label}x{chance.randrange(8)}" if chance.random() < signal else f"w{chance.randrange(vocabulary)}"
+
+    labels = [chance.randrange(classes) for _ in range(count)]
+    return [(f"c{label}", " ".join(word(label) for _ in range(words))) for label in labels]
+
+
+def tsv(rows):
+    return "".join("\t".join(map(str, row)) + "\n" for row in rows)
+
+
+def write(name, contents):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    contents = tsv(contents) if isinstance(contents, list) else contents
+    path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+    return str(path)
+
+
+def cli(*arguments, status=0, stdin=None, limits=(), program=STREAMLR, **settings):
+    def limit():
+        for kind, value in limits:
+            resource.setrlimit(kind, (value, value))
+
+    done = subprocess.run(
+        [*program, *map(str, arguments)],
+        input=stdin.encode() if isinstance(stdin, str) else stdin or b"",
+        capture_output=True,
+        preexec_fn=limit if limits else None,
+        timeout=300,
+        **settings,
+    )
+    done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode()
+    assert "Traceback" not in done.err, done.err
+    assert done.returncode == status, done.err
+    return done
+
+
+def cli_json(*arguments, **settings):
+    return json.loads(cli(*arguments, "--json", **settings).out)
+
+
+def model_bytes(model):
+    write_parts(model.parts, file := io.BytesIO())
+    return file.getvalue()
+
+
+def accuracy(model, rows):
+    labels, texts = zip(*rows, strict=True)
+    return np.mean(np.array(model.predict(texts)) == labels)
+
+
+def read_rows(source, task="classes", **options):
+    """The (label, text) pairs that training would see."""
+    request = Request(InputOptions(**options))
+    batches = map_records(LabelReader(task, request), source, request, RunOptions(threads=2), "")
+    return [
+        (",".join(batch.names[target] for target in batch.targets[start:end]), text.decode())
+        for batch in batches
+        for start, end, text in zip(batch.edges, batch.edges[1:], batch.features, strict=False)
+    ]
+
+
+def index_of(contents, folder=".", name="vectors.txt", member=None):
+    index = Path(folder, "vectors.idx")
+    index.unlink(missing_ok=True)
+    with open(index, "wb") as file:
+        write_index(write(Path(folder, name), contents), file, member)
+    return streamlr.Vectors(index)

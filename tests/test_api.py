@@ -1,0 +1,108 @@
+"""The Python API and the scikit-learn estimators."""
+
+import multiprocessing
+import os
+import pickle
+import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+
+import streamlr
+from streamlr.model import scorers
+from streamlr.sklearn import MeanVectorizer, TextClassifier
+from tests.support import ROWS, TEST_ROWS, TEXTS, cli, model_bytes, topic_rows, write
+
+LABELS, X = (list(column) for column in zip(*ROWS, strict=True))
+
+
+def test_every_kind_of_source_equals_the_command_line():
+    cli("train", path := write("rows.tsv", ROWS), "-o", "m", "--epochs", 3, "--no-supervised-weight")
+    frame = pd.DataFrame({"review": X, "label": LABELS})
+    for source in (path, Path(path), [path], ROWS, iter(ROWS), frame, (frame["label"], frame["review"])):
+        assert model_bytes(streamlr.train(source, epochs=3, supervised_weight=False)) == Path("m").read_bytes()
+
+
+def test_every_kind_of_texts(model):
+    labels = model.predict(TEXTS)
+    assert model.predict(iter(TEXTS)) == model.predict(pd.Series(TEXTS)) == list(map(model.predict, TEXTS)) == labels
+    assert (model.predict_proba(TEXTS[0]) == model.predict_proba(TEXTS)[0]).all()
+    assert model.predict([]) == [] and model.predict_proba([]).shape == (0, 2)
+    assert model.predict([None, float("nan"), pd.NA]) == [model.predict("")] * 3
+
+
+def test_wrong_options_are_named():
+    with pytest.raises(TypeError, match="epoch"):
+        streamlr.train(ROWS, epoch=3)
+    for options in ({"epochs": 0}, {"loss": "huber"}, {"l2": float("nan")}, {"memory": "lots"}, {"encoding": "nope"}):
+        with pytest.raises(streamlr.OptionError, match=next(iter(options))):
+            streamlr.train(ROWS, **options)
+
+
+def test_a_model_serves_threads_and_processes(glove):
+    model = streamlr.train(ROWS, vectors=glove)
+    with ThreadPoolExecutor(4) as threads, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as processes:
+        assert list(threads.map(model.predict, TEXTS * 5)) == model.predict(TEXTS) * 5
+        for pool in (threads, processes):
+            assert all(
+                (found == model.predict_proba(TEXTS)).all() for found in pool.map(model.predict_proba, [TEXTS] * 8)
+            )
+
+
+def test_a_model_that_refers_to_its_index_finds_it_or_says_why_not(monkeypatch, glove):
+    monkeypatch.setattr(scorers, "MOST_FOLDED_BYTES", 0)
+    (model := streamlr.train(ROWS, vectors=write("v.idx", Path(glove).read_bytes()))).save("m")
+    assert streamlr.load("m").predict(TEXTS) == model.predict(TEXTS)
+    os.rename("v.idx", "moved.idx")
+    with pytest.raises(streamlr.DataError, match="--vectors"):
+        streamlr.load("m")
+    with pytest.raises(streamlr.DataError, match="not the index"):
+        streamlr.load("m", write("other.txt", "a 1 2\n"))
+    assert streamlr.load("m", "moved.idx").predict(TEXTS) == model.predict(TEXTS)
+
+
+def test_a_missing_extra_gives_the_command():
+    without = "import sys; sys.modules['pyarrow'] = None; from streamlr.__main__ import main; main()"
+    done = cli("train", write("rows.parquet", "PAR1"), "-o", "m", program=[sys.executable, "-c", without], status=1)
+    assert "pip install 'pyarrow'" in done.err
+
+
+def test_the_classifier_equals_train(model):
+    classifier = pickle.loads(pickle.dumps(clone(TextClassifier()).fit(X, LABELS)))
+    assert (classifier.predict_proba(TEXTS) == model.predict_proba(TEXTS)).all()
+    assert list(classifier.predict(np.array(TEXTS))) == model.predict(TEXTS)
+
+
+@pytest.mark.parametrize("classes", [[10, 2, 1], ["Pos", "pos", " x"], [1.0, 2.0, -1.0]])
+def test_classes_come_back_as_they_were_given(classes):
+    rows = topic_rows(300, signal=0.8)
+    texts, y = [text for _, text in rows], [classes[int(label[1])] for label, _ in rows]
+    classifier = TextClassifier(class_weight={classes[0]: 2}).fit(texts, y, sample_weight=np.ones(300))
+    assert (
+        classifier.predict(texts).tolist()
+        == y
+        == classifier.classes_[classifier.predict_proba(texts).argmax(axis=1)].tolist()
+    )
+
+
+def test_pipelines_and_searches(glove):
+    search = GridSearchCV(make_pipeline(TextClassifier(epochs=3)), {"textclassifier__ngrams": [1, 2]}, cv=3, n_jobs=2)
+    assert search.fit(pd.Series(X), LABELS).best_params_ == {"textclassifier__ngrams": 2}
+    assert cross_val_score(TextClassifier(vectors=glove), X, LABELS, cv=3, scoring="roc_auc").min() > 0.9
+    assert cross_val_score(make_pipeline(MeanVectorizer(glove), LogisticRegression()), X, LABELS, cv=3).min() > 0.75
+
+
+def test_partial_fit():
+    classifier = TextClassifier().partial_fit(X[:1], LABELS[:1], classes=["negative", "positive"])
+    for start in range(0, len(X), 100):
+        classifier.partial_fit(X[start : start + 100], LABELS[start : start + 100])
+    assert classifier.score(TEXTS, [label for label, _ in TEST_ROWS]) > 0.85
+    with pytest.raises(ValueError, match="not among the classes"):
+        classifier.partial_fit(["text"], ["neutral"])

@@ -1,0 +1,168 @@
+"""Runs with nobody watching."""
+
+import json
+import os
+import random
+import resource
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+import streamlr
+from streamlr.options import InputOptions, RunOptions
+from streamlr.scoring.folder import FolderScorer
+from streamlr.scoring.predicting import Prediction
+from streamlr.scoring.rendering import OutputOptions
+from streamlr.scoring.summary import Gates
+from tests.support import ROWS, STREAMLR, TEST_ROWS, cli, topic_rows, tsv, write
+
+FOLDER = ("incoming", "--output-dir", "scored")
+
+
+def outputs(folder="scored"):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if not path.name.startswith(".")}
+
+
+def scored_by(name):
+    return json.loads(Path(f"scored/.streamlr/records/{name}.json").read_text())["model"]
+
+
+def test_only_new_and_changed_files_are_scored(model_path):
+    os.mkdir("incoming")
+    done = cli("predict", model_path, *FOLDER)
+    assert (done.out, done.err, outputs()) == ("", "", {})
+    for name in ("a.tsv", "b.tsv", "c.tsv", ".hidden.tsv", "d.tsv.part"):
+        write(f"incoming/{name}", TEST_ROWS)
+    assert cli("predict", model_path, *FOLDER).err == ""
+    assert outputs() == dict.fromkeys(
+        [f"{name}.tsv.scores.tsv" for name in "abc"], cli("predict", model_path, "incoming/a.tsv").stdout
+    )
+
+    streamlr.train(ROWS[:100]).save("newer")
+    stamp = os.stat("incoming/b.tsv")
+    write("incoming/b.tsv", TEST_ROWS[::-1])
+    os.utime("incoming/b.tsv", ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    os.utime("incoming/c.tsv")
+    cli("predict", "newer", *FOLDER)
+    assert [scored_by(f"{name}.tsv") for name in "abc"] == [model_path, "newer", model_path]
+    inode = os.stat("scored/b.tsv.scores.tsv").st_ino
+    cli("predict", "newer", *FOLDER, "--rescore")
+    assert scored_by("a.tsv") == "newer" and os.stat("scored/b.tsv.scores.tsv").st_ino == inode
+
+
+def test_a_bad_or_gated_file_is_left_out_and_the_others_go_on(model_path):
+    write("incoming/b.tsv", topic_rows(50))
+    write("incoming/c.tsv", TEST_ROWS)
+    gated = ("predict", model_path, *FOLDER, "--max-unknown-rate", 0.3, "--summary", "run.json")
+    assert cli(*gated, status=3).err.count("\n") == 1
+    assert [file["status"] for file in json.loads(Path("run.json").read_text())["files"]] == ["failed", "scored"]
+    write("incoming/a.tsv", b"x\t\xff\n")
+    assert "a.tsv:1" in cli(*gated, status=1).err
+    assert list(outputs()) == ["c.tsv.scores.tsv"] and os.listdir("scored/.streamlr/records") == ["c.tsv.json"]
+
+
+def test_a_file_that_changes_while_it_is_read_is_not_done(model):
+    class Racing(Prediction):
+        def write(self, source, *others):
+            super().write(source, *others)
+            with open(source, "a") as file:
+                file.write("late\trow\n")
+
+    write("incoming/a.tsv", TEST_ROWS)
+    scorer = FolderScorer(Racing(model, InputOptions(), OutputOptions(), Gates(), RunOptions()), "m", "scored", False)
+    assert [result.status for result in scorer.run(("incoming",))] == ["still being written"]
+    assert outputs() == {} and not os.path.exists("scored/.streamlr/records")
+
+
+def test_the_summary_stands_beside_training_and_options_come_from_the_environment(model, model_path):
+    path, environment = (
+        write("new.tsv", tsv(TEST_ROWS) + "broken\n"),
+        {"STREAMLR_SKIP_BAD_ROWS": "1", "STREAMLR_SUMMARY": "run.json"},
+    )
+    assert cli("predict", model_path, path, "-o", "out", env=os.environ | environment).err == ""
+    summary, texts = json.loads(Path("run.json").read_text()), [text for _, text in TEST_ROWS]
+    assert [summary[f"rows_{kind}"] for kind in ("read", "scored", "skipped")] == [201, 200, 1]
+    assert summary["mean_confidence"] == pytest.approx(model.predict_proba(texts).max(axis=1).mean(), abs=1e-6)
+    assert summary["label_shares"]["positive"] == model.predict(texts).count("positive") / 200
+    for name in ("mean_confidence", "unknown_rate", "label_shares"):
+        assert summary[name] == pytest.approx(summary["training"][name], abs=0.1)
+
+
+@pytest.mark.parametrize("gate", ["--max-unknown-rate=0.5", "--min-confidence=0.8", "--max-label-shift=0.3"])
+def test_a_blank_feed_fails_a_gate_before_the_rename(model_path, gate):
+    cli("predict", model_path, write("new.txt", "\n" * 20), "-o", write("out", "old"), gate, status=3)
+    assert Path("out").read_text() == "old"
+
+
+def start_scoring_a_pipe(model_path):
+    run = subprocess.Popen(
+        [*STREAMLR, "predict", model_path, "-", "-o", "out"], stdin=subprocess.PIPE, stderr=subprocess.PIPE
+    )
+    run.stdin.write(b"great food\n")
+    run.stdin.flush()
+    while not (os.path.exists(".out.streamlr-tmp") and os.path.getsize(".out.streamlr-tmp")):
+        assert run.poll() is None
+        time.sleep(0.01)
+    return run
+
+
+def test_a_second_run_says_so_and_a_replaced_model_does_no_harm(model_path):
+    with start_scoring_a_pipe(shutil.copy(model_path, "m")) as first:
+        assert "another run" in cli("predict", "m", "-", "-o", "out", status=1).err
+        write("m", "no longer a model")
+        first.communicate(b"awful food\n")
+    assert Path("out").read_text() == cli("predict", model_path, "-", stdin="great food\nawful food\n").out
+
+
+def test_a_second_run_on_a_folder_says_so(model, model_path):
+    write("incoming/a.tsv", TEST_ROWS)
+    first = FolderScorer(
+        Prediction(model, InputOptions(), OutputOptions(), Gates(), RunOptions()), "m", "scored", False
+    ).run(("incoming",))
+    next(first)
+    assert "another run" in cli("predict", model_path, *FOLDER, status=1).err
+    first.close()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_leaves_the_old_output_and_nothing_else(model_path, number):
+    write("out", "old")
+    with start_scoring_a_pipe(model_path) as run:
+        run.send_signal(number)
+        assert (run.wait(), run.stderr.read()) == (130, b"streamlr: interrupted\n")
+    assert os.listdir() == ["out"] and Path("out").read_text() == "old"
+
+
+def test_fifty_kills_leave_no_wrong_file_and_the_rerun_finishes(model_path):
+    for number in range(12):
+        write(f"incoming/{number}.tsv", ROWS[number:] * 8)
+    started = time.monotonic()
+    cli("predict", model_path, "incoming", "--output-dir", "calm")
+    duration, expected, chance, cut_short = time.monotonic() - started, outputs("calm"), random.Random(0), 0
+    for _ in range(50):
+        shutil.rmtree("scored", ignore_errors=True)
+        with subprocess.Popen([*STREAMLR, "predict", model_path, *FOLDER]) as run:
+            while not os.path.exists("scored") and run.poll() is None:
+                time.sleep(0.001)
+            time.sleep(chance.uniform(0, duration / 2))
+            run.kill()
+        assert outputs().items() <= expected.items()
+        cut_short += outputs() != expected
+        cli("predict", model_path, *FOLDER)
+        assert outputs() == expected and not list(Path("scored").rglob("*.streamlr-tmp"))
+    assert cut_short > 0
+
+
+def test_a_full_disk_leaves_the_earlier_output(model_path, glove):
+    path, full = write("incoming/a.tsv", ROWS), [(resource.RLIMIT_FSIZE, 2000)]
+    for command in (("predict", model_path, path), ("train", path), ("featurize", path, "--vectors", glove)):
+        assert cli(*command, "-o", write("out.tsv", "old"), status=1, limits=full).err.count("\n") == 1
+        assert Path("out.tsv").read_text() == "old" and sorted(os.listdir()) == ["incoming", "out.tsv"]
+    cli("predict", model_path, *FOLDER, status=1, limits=full)
+    assert outputs() == {}
+    cli("predict", model_path, *FOLDER)
+    assert outputs() == {"a.tsv.scores.tsv": cli("predict", model_path, path).stdout}

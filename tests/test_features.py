@@ -1,0 +1,156 @@
+"""The tokenizer, the hashes, the tables and the scorer, against their twins."""
+
+import unicodedata
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import streamlr
+from streamlr._kernels.columns import Column
+from streamlr._kernels.counting import KeyCounter
+from streamlr._kernels.features import Featurizer
+from streamlr._kernels.lookup import FeatureTable
+from streamlr._kernels.shuffling import ranks
+from streamlr._kernels.simd import choose_path
+from streamlr._kernels.tokens import Tokenizer, hash_words
+from streamlr.model import scorers
+from streamlr.options import FeatureOptions
+from tests import twins
+from tests.support import ROWS, TEXTS, index_of, topic_rows
+
+texts = st.text("abcXYZ019_ \t\n.,!'-\u2019\u00a0éÜßΣσЖж中文😀\x00", max_size=300)
+
+
+def split(text):
+    return [token.decode() for token in Tokenizer().split(text.encode())]
+
+
+def sparse_row(text, options):
+    _, keys, values = Featurizer(*scorers.featurizer_arguments(options)).sparse(Column.of([text]))
+    assert len(set(keys.tolist())) == len(keys)
+    return dict(zip(keys.tolist(), [1] * len(keys) if values is None else values.tolist(), strict=True))
+
+
+@given(texts)
+def test_tokens_equal_the_twin(each_path, text):
+    assert split(text) == twins.tokens(text)
+
+
+@given(st.one_of(st.binary(max_size=400), st.text(max_size=200).map(str.encode)), st.booleans())
+def test_both_paths_give_the_same_tokens(data, verbatim):
+    choose_path(True)
+    portable = Tokenizer(verbatim).split(data)
+    choose_path(False)
+    assert Tokenizer(verbatim).split(data) == portable
+
+
+@given(st.text(max_size=100))
+def test_verbatim_tokens_are_those_of_str_split(text):
+    assert [token.decode() for token in Tokenizer(True).split(text.encode())] == text.split()
+
+
+@given(st.text("aeoưêếệẹñÅåḉṩ한글がパ\u0301\u0323\u0308\u0328 йё", max_size=20))
+def test_composed_and_decomposed_text_give_the_same_tokens(text):
+    assert split(unicodedata.normalize("NFC", text)) == split(unicodedata.normalize("NFD", text)) == split(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("Don\u2019t\u00a0STOP\u2026", "don ' t stop . . ."),
+        ("a I x", "a i x"),
+        ("Straße ＡＢＣ ﬁn", "strasse abc fin"),
+        ("हिन्दी भाषा", "हिन्दी भाषा"),
+        ("很好吃ok", "很 好 吃 ok"),
+        ("ดีมาก", "ดี ม า ก"),
+        ("good👍❤️!", "good 👍 ❤ !"),
+        ("co\u00adop zero\u200bwidth", "coop zero width"),
+    ],
+)
+def test_known_tokens(text, tokens):
+    assert split(text) == tokens.split()
+
+
+@given(st.binary(max_size=70))
+def test_the_hash_equals_the_twin(word):
+    assert hash_words(Column.of([word]))[0][0] == twins.token_hash(word)
+
+
+@given(texts, st.integers(0, 4), st.sampled_from(["0", "1-2", "3-5"]), st.sampled_from(["presence", "count", "log"]))
+def test_features_equal_the_twin(each_path, text, ngrams, chars, term_value):
+    options = FeatureOptions(ngrams, chars, term_value)
+    assert sparse_row(text, options) == pytest.approx(twins.features(text, ngrams, options.char_range, term_value))
+
+
+@pytest.mark.parametrize("separator", [" ", "中", "."])
+def test_a_text_of_many_windows_is_used_whole(separator):
+    text = separator.join(word for _, row in topic_rows(3000, vocabulary=9000) for word in row.split())
+    assert sparse_row(text, FeatureOptions(3, "0", "count")) == twins.features(text, 3, term_value="count")
+
+
+@given(st.lists(texts, max_size=8))
+def test_a_row_does_not_depend_on_the_rows_before_it(rows):
+    together = Featurizer(2).sparse(Column.of(rows))[1].tolist()
+    assert together == [key for row in rows for key in Featurizer(2).sparse(Column.of([row]))[1].tolist()]
+
+
+@given(st.integers(1, 40), st.lists(st.sampled_from(["a", "b", "C", "unknown"]), max_size=60))
+def test_mean_vectors_equal_numpy(each_path, dimension, words):
+    table = dict(zip("abc", np.random.default_rng(0).normal(size=(3, dimension)).round(5), strict=True))
+    vectors = index_of("".join(f"{word} {' '.join(map(str, row))}\n" for word, row in table.items()))
+    known = [table[word.lower()] for word in words if word != "unknown"] or [np.zeros(dimension)]
+    np.testing.assert_allclose(vectors.mean(" ".join(words)), np.mean(known, axis=0), atol=1e-6)
+
+
+@given(st.lists(st.integers(0, 60), max_size=300), st.integers(1, 70))
+def test_the_counter_is_exact_while_it_has_room(keys, limit):
+    counter, expected = KeyCounter(64), Counter(keys)
+    counter.add(np.array(keys, np.uint32))
+    found, counts = (array.tolist() for array in counter.most_common(limit))
+    assert counts == [expected[key] for key in found] == sorted(expected.values(), reverse=True)[:limit]
+
+
+def test_a_full_counter_keeps_the_frequent_keys():
+    counter, keys = KeyCounter(100), np.arange(1000, 21_000, dtype=np.uint32)
+    keys[::4] = np.arange(5000) % 10
+    counter.add(keys)
+    assert sorted(counter.most_common(10)[0]) == list(range(10))
+
+
+@given(
+    st.one_of(st.sets(st.integers(0, 2**32 - 1), max_size=200), st.just(set(twins.features(TEXTS[0], chars=(1, 5)))))
+)
+def test_each_key_has_a_slot_of_its_own(keys):
+    table = FeatureTable(np.array(list(keys), np.uint32), 1)
+    assert table.cells[table.places, 0].tolist() == list(keys)
+
+
+@given(st.integers(1, 3000), st.integers(0, 2**64 - 1))
+def test_ranks_are_a_permutation(total, seed):
+    assert sorted(ranks(0, total, total, seed)) == list(range(total))
+
+
+@given(
+    st.sampled_from([2, 3, 11]),
+    st.sampled_from(["presence", "count", "log"]),
+    st.integers(0, 3),
+    st.booleans(),
+    st.lists(st.one_of(texts, st.sampled_from(TEXTS)), min_size=1, max_size=5),
+)
+def test_folded_scores_equal_unfolded_ones_and_the_twin(
+    glove, monkeypatch, classes, term_value, ngrams, normalize, rows
+):
+    training = [(str(number % classes), text) for number, (_, text) in enumerate(ROWS[:44])]
+    options = {"term_value": term_value, "ngrams": ngrams, "normalize": normalize, "epochs": 2, "threads": 1}
+    folded = streamlr.train(training, vectors=glove, **options)
+    with monkeypatch.context() as patch:
+        patch.setattr(scorers, "MOST_FOLDED_BYTES", 0)
+        unfolded = streamlr.train(training, vectors=glove, **options)
+    assert folded.unfolded_vectors is None and unfolded.unfolded_vectors is not None
+    parts = folded.parts
+    expected = twins.design_matrix(parts, rows, streamlr.Vectors(glove)) @ twins.all_weights(parts) + parts.bias
+    for model in (folded, unfolded):
+        np.testing.assert_allclose(model.scores(Column.of(rows)), expected, atol=2e-5)

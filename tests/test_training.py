@@ -1,0 +1,210 @@
+import os
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.svm import LinearSVC
+
+import streamlr
+from streamlr import OptionError
+from streamlr._kernels.simd import choose_path
+from streamlr.training import blocks, survey
+from tests import twins
+from tests.support import ROWS, STREAMLR, TEST_ROWS, TEXTS, accuracy, cli, cli_json, model_bytes, topic_rows, write
+
+TOPICS, NEW_TOPICS = topic_rows(1500), topic_rows(1000, seed=1)
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    """Makes a small input behave as one far larger than memory."""
+    for name, value in (("BLOCK_BYTES", 4096), ("_RUN_BYTES", 9000), ("_MOST_BUCKETS", 5)):
+        monkeypatch.setattr(blocks, name, value)
+    for name, value in (("_SAMPLE_BYTES", 20_000), ("_SAMPLE_BYTES_PER_FEATURE", 0), ("_CANDIDATES", 0)):
+        monkeypatch.setattr(survey, name, value)
+
+
+@settings(max_examples=15)
+@given(
+    st.integers(50, 40_000), st.integers(1, 4), st.booleans(), st.sampled_from(["logistic", "squared"]), st.booleans()
+)
+def test_chunks_threads_and_cpu_change_no_byte(tiny_blocks, chunk_bytes, glove, size, threads, portable, loss, shuffle):
+    path = write("rows.tsv", [(len(text) % 3, text, 1 + len(text) % 7 / 3) for _, text in ROWS[:400]])
+    options = {"text_column": 2, "weight_column": "3", "vectors": glove, "max_features": 100, "epochs": 2}
+    results = []
+    for case in ((1 << 20, 1, False), (size, threads, portable)):
+        chunk_bytes(case[0])
+        choose_path(case[2])
+        model = streamlr.train(path, threads=case[1], loss=loss, shuffle=shuffle, term_value="log", **options)
+        results.append((model_bytes(model), model.predict(TEXTS, case[1])))
+    choose_path(False)
+    assert results[0] == results[1]
+
+
+def test_rows_sorted_by_label_train_as_well_as_shuffled_ones(tiny_blocks):
+    scores = [accuracy(streamlr.train(rows, epochs=2), NEW_TOPICS) for rows in (TOPICS, sorted(TOPICS))]
+    assert min(scores) > 0.95 and abs(scores[0] - scores[1]) < 0.015
+
+
+@pytest.mark.parametrize("loss", ["logistic", "hinge", "perceptron"])
+@pytest.mark.parametrize("classes", [2, 5])
+def test_each_loss_learns_and_is_calibrated(loss, classes):
+    rows, test = (topic_rows(4000, classes, seed, signal=0.1) for seed in (0, 1))
+    model = streamlr.train(rows, loss=loss)
+    assert accuracy(model, test) > 0.7
+    assert model.predict_proba([text for _, text in test]).max(axis=1).mean() == pytest.approx(
+        accuracy(model, test), abs=0.04
+    )
+
+
+@pytest.mark.parametrize(
+    ("loss", "classes"), [("logistic", 2), ("logistic", 3), ("hinge", 2), ("hinge", 3), ("squared", 3)]
+)
+def test_long_runs_reach_the_objective_of_scikit_learn(loss, classes):
+    rows, l2 = [(label[1:], text) for label, text in topic_rows(300, classes, vocabulary=100, signal=0.1)], 0.003
+    parts = streamlr.train(rows, loss=loss, l2=l2, epochs=1500, char_ngrams=0, calibrate=False, intercept=False).parts
+    matrix, targets = twins.design_matrix(parts, [text for _, text in rows]), [int(label) for label, _ in rows]
+    settings = {"C": 1 / (l2 * len(rows)), "fit_intercept": False, "tol": 1e-8, "max_iter": 10**5}
+    peer = {
+        "logistic": LogisticRegression(**settings),
+        "hinge": LinearSVC(loss="hinge", multi_class="crammer_singer" if classes > 2 else "ovr", **settings),
+        "squared": Ridge(l2 * len(rows), fit_intercept=False),
+    }[loss].fit(matrix, targets)
+
+    def objective(weights):
+        losses = [twins.loss_and_gradient(loss, *row)[0] for row in zip(matrix @ weights, targets, strict=True)]
+        return np.mean(losses) + l2 / 2 * np.square(weights).sum()
+
+    assert objective(twins.all_weights(parts)) == pytest.approx(objective(np.atleast_2d(peer.coef_).T), rel=0.01)
+
+
+def test_plain_tf_idf_and_the_minimum_frequency():
+    options = {"ngrams": 1, "term_value": "count", "idf": "plain", "supervised_weight": False, "min_df": 5}
+    parts = streamlr.train(TOPICS, **options).parts
+    counter = CountVectorizer(min_df=5, binary=True)
+    frequency = counter.fit_transform(text for _, text in TOPICS).sum(axis=0).A1
+    expected = {twins.ngram_key([word]): np.log(len(TOPICS) / frequency[i]) for word, i in counter.vocabulary_.items()}
+    assert dict(zip(parts.keys.tolist(), parts.scales.tolist(), strict=True)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("l2", [0, 1e-5])
+def test_l1_gives_true_zeros_and_a_smaller_file(l2):
+    full, sparse = streamlr.train(TOPICS, char_ngrams=0), streamlr.train(TOPICS, char_ngrams=0, l1=3e-4, l2=l2)
+    sparse.save("m")
+    assert sparse.parts.nonzero_weights() < 0.05 * full.parts.nonzero_weights()
+    assert len(model_bytes(sparse)) < 0.6 * len(model_bytes(full)) and accuracy(sparse, NEW_TOPICS) > 0.95
+    assert (streamlr.load("m").parts.weights == sparse.parts.weights).all()
+
+
+def test_class_and_row_weights_move_the_probabilities():
+    rows = [("rare" if number % 10 == 0 else "usual", "same") for number in range(400)]
+
+    def chance_of_rare(source=rows, **options):
+        return streamlr.train(
+            source, calibrate=False, learning_rate=0.05, epochs=50, bias_rate=1, **options
+        ).predict_proba("same")[0]
+
+    assert chance_of_rare() == pytest.approx(0.1, abs=0.02)
+    assert chance_of_rare(class_weight="balanced") == pytest.approx(0.5, abs=0.02)
+    weighted = [(label, text, 27 if label == "rare" else 1) for label, text in rows]
+    assert (
+        chance_of_rare(class_weight={"rare": 27})
+        == chance_of_rare(weighted, weight_column="weight")
+        == pytest.approx(0.75, abs=0.02)
+    )
+
+
+def test_multi_label_and_rating_models():
+    pairs = list(zip(TOPICS[::2], TOPICS[1::2], strict=True))
+    tagged = streamlr.train([([a[0], b[0]], f"{a[1]} {b[1]}") for a, b in pairs], multi_label=True)
+    assert sorted(tagged.predict("t0x1 t0x2 t0x3 t2x1 t2x2 t2x5")) == ["c0", "c2"]
+    rating = streamlr.train([(100 + 10 * int(label[1]), text) for label, text in TOPICS], loss="squared")
+    truth = [100 + 10 * int(label[1]) for label, _ in NEW_TOPICS]
+    assert np.abs(np.subtract(rating.predict(text for _, text in NEW_TOPICS), truth)).mean() < 3
+
+
+def test_shuffled_labels_give_chance_on_held_out_rows():
+    chance = random.Random(0)
+    path = write("rows.tsv", [(chance.choice("ab"), text) for _, text in topic_rows(3000, words=30)])
+    assert streamlr.train(path, valid_share=0.3).parts.training["accuracy"] == pytest.approx(0.5, abs=0.05)
+    result = cli_json("cv", path, "--folds", 4, "--repeats", 2)
+    assert result["accuracy_mean"] == pytest.approx(0.5, abs=0.03) and result["log_loss_mean"] < 0.7
+    assert [fold["rows"] for fold in result["results"]] == [750] * 8
+    assert result["accuracy_se"] == pytest.approx(
+        np.std([fold["accuracy"] for fold in result["results"]], ddof=1) / 8**0.5
+    )
+
+
+def test_early_stopping_keeps_the_best_epoch():
+    rows, valid = (topic_rows(400, 2, seed, signal=0.04) for seed in (0, 1))
+    options = {"decay": "constant", "calibrate": False}
+    model = streamlr.train(rows, valid=valid, epochs=60, patience=2, **options)
+    best = min(model.history, key=lambda entry: entry["valid_loss"])
+    assert len(model.history) == best["epoch"] + 2 < 60
+    assert (model.parts.weights == streamlr.train(rows, epochs=best["epoch"], **options).parts.weights).all()
+    chances = model.predict_proba([text for _, text in valid])[range(400), [int(label[1]) for label, _ in valid]]
+    assert best["valid_loss"] == pytest.approx(-np.log(chances).mean(), rel=1e-5)
+
+
+def test_a_failed_gate_leaves_the_old_model():
+    train = ("train", write("rows.tsv", ROWS), "--valid", write("valid.tsv", TEST_ROWS), "-o", write("m", "old"))
+    assert "--min-accuracy" in cli(*train, "--min-accuracy", 0.999, status=3).err
+    assert Path("m").read_text() == "old" and len(os.listdir()) == 3
+    cli(*train, "--min-accuracy", 0.8)
+    assert streamlr.load("m").history[0].keys() == {"epoch", "train_loss", "valid_loss"}
+
+
+@pytest.mark.parametrize("loss", ["logistic", "squared"])
+def test_a_huge_rate_is_an_error_that_names_the_option(loss):
+    with pytest.raises(OptionError, match="--learning-rate"):
+        streamlr.train([(label[1], text) for label, text in TOPICS], loss=loss, learning_rate=1e30)
+
+
+def test_continuing_learns_new_words_and_labels_and_keeps_the_old(glove):
+    old = streamlr.train([row for row in TOPICS if row[0] != "c1"], vectors=glove)
+    new = streamlr.train(topic_rows(400, seed=2), init=old, vectors=glove)
+    assert new.labels == ["c0", "c1", "c2"] and accuracy(new, NEW_TOPICS) > 0.95
+    assert (new.parts.scales[: len(old.parts.keys)] == old.parts.scales).all()
+    frozen = streamlr.train([("c1", "t1x1"), ("c1", "t1x2")], init=old, vectors=glove, learning_rate=0)
+    assert frozen.predict(TEXTS) == old.predict(TEXTS)
+    for changed in ({}, {"vectors": glove, "ngrams": 3}):
+        with pytest.raises(OptionError, match="--init"):
+            streamlr.train(TOPICS, init=old, **changed)
+
+
+@pytest.mark.parametrize("options", [(), ("--valid-share", "0.1", "--patience", "0", "--l1", "1e-6", "--l2", "1e-6")])
+def test_a_killed_run_resumes_to_the_same_model(options):
+    train = ["train", write("rows.tsv", TOPICS), "--epochs", "150", *options]
+    cli(*train, "-o", "whole")
+    with subprocess.Popen([*STREAMLR, *train, "-o", "resumed", "--checkpoint", "state"]) as run:
+        while not os.path.exists("state"):
+            assert run.poll() is None
+            time.sleep(0.002)
+        run.kill()
+    assert run.returncode == -signal.SIGKILL
+    assert cli(*train, "-o", "resumed", "--checkpoint", "state").err == ""
+    assert Path("resumed").read_bytes() == Path("whole").read_bytes()
+    assert sorted(os.listdir()) == ["resumed", "rows.tsv", "whole"]
+
+
+def test_memory_bounds_the_weights():
+    model = streamlr.train(topic_rows(4000, 100), memory="2M", char_ngrams=0, epochs=4)
+    assert model.parts.weights.nbytes < 1 << 20 and accuracy(model, topic_rows(500, 100, seed=1)) > 0.8
+
+
+def test_tune_prints_a_command_that_trains_the_same_model():
+    path = write("rows.tsv", topic_rows(1500, signal=0.08))
+    result = cli_json("tune", path, "-o", "m", "--time", 20, "--no-supervised-weight")
+    tuned = Path("m").read_bytes()
+    assert result["best"] > result["default"] and all(not t["options"]["supervised_weight"] for t in result["trials"])
+    os.unlink("m")
+    cli(*result["command"].split()[1:])
+    assert Path("m").read_bytes() == tuned

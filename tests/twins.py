@@ -1,0 +1,96 @@
+"""Slow, plain versions of the kernels, written from docs/formats.md and docs/algorithms.md."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+
+import numpy as np
+
+MASK64, MASK32 = (1 << 64) - 1, (1 << 32) - 1
+
+
+def tokens(text):
+    """For Latin, Greek, Cyrillic, Han and emoji."""
+    text = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text.replace("\u2019", "'")).casefold())
+    return re.findall(r"(?:[^\W\u4e00-\u9fff]|[\u0300-\u036f])+|[^\s\x00-\x1f\x7f]", text)
+
+
+def token_hash(data):
+    def fold(a, b):
+        return (a * b ^ a * b >> 64) & MASK64
+
+    def halves(block):
+        return int.from_bytes(block[:8], "little"), int.from_bytes(block[8:16], "little")
+
+    left, right = 0xA0761D64F8BD64FF, 0xE7037ED1FEB428DB + len(data)
+    while len(data) > 16:
+        low, high = halves(data)
+        right, data = (fold(low ^ left, high ^ right) + right) & MASK64, data[16:]
+    low, high = halves(data)
+    return fold(low ^ left, high ^ right)
+
+
+def ngram_key(words):
+    key, *later = (token_hash(word.encode()) >> 34 | 1 << 30 for word in words)
+    for word in later:
+        key = (key * 0x9E3779B1 + (word << 13 | word >> 19)) & MASK32 | 1 << 31
+    return key
+
+
+def features(text, ngrams=2, chars=(0, 0), term_value="presence"):
+    words = tokens(text)
+    counts = Counter(ngram_key(words[i : i + n]) for n in range(1, ngrams + 1) for i in range(len(words) - n + 1))
+    for word in words:
+        for n in range(chars[0], chars[1] + 1) if chars[0] and len(word) > 1 and len(word.encode()) <= 64 else ():
+            counts.update(token_hash(f" {word} "[i : i + n].encode()) >> 34 for i in range(len(word) + 3 - n))
+    value = {"presence": lambda count: 1, "count": float, "log": lambda count: 1 + math.log(count)}[term_value]
+    return {key: value(count) for key, count in counts.items()}
+
+
+def design_matrix(parts, texts, vectors=None):
+    """The scaled features of a model, followed by the standardized mean vector."""
+    recipe, column = parts.recipe, {key: number for number, key in enumerate(parts.keys.tolist())}
+    sparse, dense = np.zeros((len(texts), len(column))), np.zeros((len(texts), len(parts.dense.centre)))
+    for row, text in enumerate(texts):
+        for key, value in features(text, recipe.ngrams, recipe.char_range, recipe.term_value).items():
+            if key in column:
+                sparse[row, column[key]] = value * parts.scales[column[key]]
+        if vectors and (known := [vectors[word] for word in tokens(text) if word in vectors]):
+            dense[row] = (np.mean(known, axis=0, dtype=float) - parts.dense.centre) * parts.dense.scale
+    if recipe.normalize:
+        sparse /= np.maximum(np.linalg.norm(sparse, axis=1, keepdims=True), 1e-300)
+    return np.hstack([sparse, dense])
+
+
+def all_weights(parts):
+    return np.vstack([parts.weights, parts.dense.weights.T]).astype(float)
+
+
+def loss_and_gradient(loss, scores, target, cost=1.0):
+    """`target` is a label number, a set of them, or a rating."""
+    margin_wanted = cost if loss == "hinge" else 0
+    if loss == "squared":
+        return (scores[0] - target) ** 2 / 2, scores - target
+    if isinstance(target, set) or len(scores) == 1:
+        signs = np.array([k in target for k in range(len(scores))] if isinstance(target, set) else [target]) * 2.0 - 1
+        margins = signs * scores
+        if loss == "logistic":
+            return np.logaddexp(0, -margins).sum(), -signs / (1 + np.exp(margins))
+        return np.maximum(0, margin_wanted - margins).sum(), -signs * (margins <= margin_wanted)
+    truth = np.eye(len(scores))[target]
+    if loss == "logistic":
+        log_total = np.logaddexp.reduce(scores)
+        return log_total - scores[target], np.exp(scores - log_total) - truth
+    rival = np.argmax(np.where(truth, -np.inf, scores))
+    shortfall = margin_wanted + scores[rival] - scores[target]
+    return max(0, shortfall), (np.eye(len(scores))[rival] - truth) * (shortfall >= 0)
+
+
+def sgd(rows, targets, row_weights, weights, bias, rates, loss, l2=0.0, bias_rate=1.0):
+    weights, bias = weights.astype(float), bias.astype(float)
+    for row, target, row_weight, rate in zip(rows, targets, row_weights, rates, strict=True):
+        gradient = row_weight * loss_and_gradient(loss, row @ weights + bias, target)[1]
+        weights -= rate * (np.outer(row, gradient) + l2 * weights)
+        bias -= rate * bias_rate * gradient
+    return weights, bias
