@@ -273,7 +273,7 @@ def test_all_of_a_very_long_row_is_used(model_path):
         ),
         (
             "ids.tsv",
-            lambda: tsv((f"id{number}", "text") for number in range(10**6)),
+            lambda: tsv((f"id{number}", "some words") for number in range(10**6)),
             "ids.tsv:10001: there are more than 10,000",
         ),
         ("wide.tsv", lambda: "1" + "\t0.500000" * 20_000 + "\n", "16,384"),

@@ -23,7 +23,7 @@ def token_hash(data):
     def halves(block):
         return int.from_bytes(block[:8], "little"), int.from_bytes(block[8:16], "little")
 
-    left, right = 0xA0761D64F8BD64FF, 0xE7037ED1FEB428DB + len(data)
+    left, right = 0xA0761D64F8BD64FF, 0xE7037ED1FEB428DB
     while len(data) > 16:
         low, high = halves(data)
         right, data = (fold(low ^ left, high ^ right) + right) & MASK64, data[16:]

@@ -1,5 +1,7 @@
 import numpy as np
 
+def lookup_memory(floats: int) -> np.ndarray: ...
+
 class FeatureTable:
     cells: np.ndarray
     places: np.ndarray

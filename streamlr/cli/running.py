@@ -4,7 +4,6 @@ import gc
 import os
 import signal
 import sys
-from contextlib import suppress
 from typing import NoReturn
 
 import click
@@ -33,14 +32,14 @@ def _status(command: click.Command, name: str) -> int:
     except (KeyboardInterrupt, click.Abort):
         click.echo("streamlr: interrupted", err=True)
         return INTERRUPTED
-    except ClosedPipe:
+    except _ClosedPipeError:
         return 0
     except (StreamlrError, OSError, MemoryError) as error:
         complain(error)
         return error.exit_code if isinstance(error, StreamlrError) else 1
 
 
-class ClosedPipe(Exception):
+class _ClosedPipeError(Exception):
     """The reader has gone, as `head` does. It stands in for the error that click would turn into exit code 1."""
 
 
@@ -49,7 +48,9 @@ class Command(click.Command):
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
-            raise ClosedPipe from None
+            raise _ClosedPipeError from None
+        except KeyboardInterrupt:
+            raise click.Abort from None
 
 
 def run(command: click.Command, name: str) -> NoReturn:
@@ -63,7 +64,6 @@ def run(command: click.Command, name: str) -> NoReturn:
     try:
         sys.stdout.flush()
     except OSError:  # or Python would report it again on its way out
-        with suppress(OSError):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    gc.freeze()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    gc.freeze()  # nothing is gained by searching for garbage on the way out
     sys.exit(status)

@@ -79,9 +79,9 @@ class Explanation:
             self.shares[kind, composed(b" ".join(self._trace.tokens[first : first + count]).decode())] += share  # type: ignore[assignment]
 
     def _ngram_shares(self) -> Iterator[tuple[str, int, int, float]]:
-        parts, (_, keys, places) = self._model.parts, self._trace
+        parts, keys, places = self._model.parts, self._trace.keys.tolist(), self._trace.places.tolist()
         repeats = Counter(keys)
-        features = np.flatnonzero(np.isin(parts.keys, np.array(keys, np.uint32)))
+        features = np.flatnonzero(np.isin(parts.keys, self._trace.keys))
         counts = np.array([repeats[key] for key in parts.keys[features].tolist()], float)
         values = {"presence": 1, "count": counts, "log": 1 + np.log(counts)}[parts.recipe.term_value] * parts.scales[
             features

@@ -17,8 +17,8 @@ class Trace(NamedTuple):
     """A text's tokens, and every occurrence of a feature in it."""
 
     tokens: list[bytes]
-    keys: list[int]
-    places: list[tuple[int, int, int, int]]  # see Featurizer.trace
+    keys: np.ndarray
+    places: np.ndarray  # see Featurizer.trace
 
     @classmethod
     def of(cls, options: FeatureOptions, text: bytes) -> "Trace":
@@ -45,7 +45,7 @@ def spell(options: FeatureOptions, text: bytes, keys: set[int]) -> dict[int, str
     found: dict[int, str] = {}
     for start in range(0, len(text), _PIECE_BYTES):  # overlapping pieces, so that a huge text needs little memory
         trace = Trace.of(options, text[start : start + 2 * _PIECE_BYTES])
-        found |= {key: trace.spelling(trace.keys.index(key)) for key in keys.intersection(trace.keys)}
+        found |= {key: trace.spelling(place) for key in keys for place in np.flatnonzero(trace.keys == key)[:1]}
         if len(found) == len(keys):
             break
     return found
@@ -58,9 +58,11 @@ def strongest_features(parts: Parts, count: int, allowed: np.ndarray) -> list[np
     sides = max(2, len(parts.bias))
     best, strengths = np.zeros((sides, 0), np.int64), np.zeros((sides, 0), np.float32)
     for run in parts.weight_runs():
-        features = np.flatnonzero(allowed[run]) + run.start
-        pulls = parts.weights[features].T * parts.scales[features]
-        strengths = np.hstack([strengths, np.vstack([-pulls, pulls]) if len(pulls) == 1 else pulls])
+        pulls = parts.weights[run].T * (parts.scales[run] * allowed[run])
+        pulls = np.vstack([-pulls, pulls]) if len(pulls) == 1 else pulls
+        weakest = strengths.min(axis=1, keepdims=True) if strengths.shape[1] == count else 0
+        contenders = np.flatnonzero((pulls > weakest).any(axis=0))
+        features, strengths = contenders + run.start, np.hstack([strengths, pulls[:, contenders]])
         best = np.hstack([best, np.broadcast_to(features, (sides, len(features)))])
         if strengths.shape[1] > count:
             top = np.argpartition(-strengths, count, axis=1)[:, :count]

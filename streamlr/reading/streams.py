@@ -17,7 +17,7 @@ from streamlr._kernels.records import find_records
 from streamlr.errors import DataError, StreamlrError, describe
 from streamlr.options import MAX_ROW_BYTES
 
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 2 << 20
 HEAD_BYTES = 1 << 17
 _COMPRESSION_MAGICS = {
     b"\x1f\x8b\x08": "gz",

@@ -113,7 +113,8 @@ class Corpus:
             block, rows = selection
             return function(self._load(block, rows), rows + self.first_row + block.first_row)
 
-        return ordered_map(work, selections(), self.run.threads)
+        # With a few rows from each block the work is all Python, and threads would only queue for it.
+        return ordered_map(work, selections(), self.run.threads if subset.count > 32 * len(self._blocks) else 1)
 
     def fingerprint(self) -> str:
         """The same for the same rows, however they were cut into chunks."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from streamlr._kernels.lookup import lookup_memory
 from streamlr._kernels.sgd import Descent
 from streamlr._kernels.shuffling import derive_seed
 from streamlr.errors import OptionError
@@ -17,7 +18,7 @@ class Learner:
     def __init__(self, recipe: Recipe, squared_scales: np.ndarray, outputs: int, dimension: int) -> None:
         shape = len(squared_scales), outputs + 1
         self.recipe = recipe
-        self.cells = np.zeros(shape[0] * shape[1] + 8, np.float32)[:-8].reshape(shape)
+        self.cells = lookup_memory(shape[0] * shape[1] + 8)[:-8].reshape(shape)
         self.cells[:, 0] = squared_scales
         self.dense, self.bias = np.zeros((outputs, dimension), np.float32), np.zeros(outputs, np.float32)
         self.arrays = {"cells": self.cells, "dense": self.dense, "bias": self.bias}

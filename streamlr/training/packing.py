@@ -9,7 +9,7 @@ import numpy as np
 
 from streamlr._kernels.columns import Column
 from streamlr._kernels.features import Featurizer
-from streamlr._kernels.lookup import FeatureTable
+from streamlr._kernels.lookup import FeatureTable, lookup_memory
 from streamlr._kernels.rows import count_features, pack_rows
 from streamlr.model.scorers import featurizer_arguments
 from streamlr.options import Recipe
@@ -56,7 +56,8 @@ class Packer:
         return table
 
     def new_counts(self) -> Counts:
-        return Counts(np.zeros((len(self.keys), self.outputs + 1), np.uint32), np.full(len(self.keys), -1))
+        table = lookup_memory(len(self.keys) * (self.outputs + 1)).view(np.uint32)
+        return Counts(table.reshape(-1, self.outputs + 1), np.full(len(self.keys), -1))
 
     def _pack(self, table: FeatureTable) -> Callable[[Batch, np.ndarray], tuple[np.ndarray, np.ndarray, Any]]:
         def pack(batch: Batch, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:

@@ -45,5 +45,9 @@ class Listed:
 
     numbers: np.ndarray
 
+    @property
+    def count(self) -> int:
+        return len(self.numbers)
+
     def among(self, first: int, count: int) -> np.ndarray:
         return self.numbers[slice(*np.searchsorted(self.numbers, [first, first + count]))] - first

@@ -4,7 +4,6 @@ import fcntl
 import os
 import re
 from collections.abc import Callable
-from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest
 
@@ -40,6 +39,8 @@ def _archive(name: str) -> str | None:
 
 
 def _cached(family: str, version: str, source: Callable[[], tuple[str, str | None]], reuse: bool = True) -> str:
+    from pathlib import Path
+
     from platformdirs import user_cache_path
 
     from streamlr.vectors.building import write_index

@@ -11,7 +11,7 @@ cpdef enum TermValue:
 
 
 cdef struct Row:
-    uint32_t* keys  # each once
+    uint32_t* keys  # each once; 8 more may be read
     float* values  # NULL for presence
     Py_ssize_t count
     double* mean  # of the known words' vectors; zeros if there is none
@@ -26,7 +26,7 @@ cdef class Featurizer:
     cdef int ngrams, shortest_chars, longest_chars
     cdef TermValue term_value
     cdef Py_ssize_t dimension, _history
-    cdef Buffer _keys, _counts, _word_keys, _last_seen, _displaced, _rows, _mean
+    cdef Buffer _keys, _counts, _word_keys, _scratch, _rows, _mean
 
     cdef int read(self, const uint8_t* text, Py_ssize_t size) except -1 nogil
     cdef int _add_word_grams(self) except -1 nogil

@@ -9,9 +9,10 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memmove, memset
 
-from .buffers cimport Buffer, reserve
+from .buffers cimport Memory, reserve
 from .columns cimport Column
-from .simd cimport avx2_void, portable_void, unlikely, use_avx2
+from .repeats cimport remove_repeats
+from .simd cimport avx2_void, portable_void, use_avx2
 from .tokens cimport Tokenizer, Tokens, hash_bytes
 from .utf8 cimport is_continuation
 from .words cimport WordTable
@@ -59,64 +60,6 @@ cdef portable_void _word_grams_portable(
     _write_word_grams(t, w, h, n, out)
 
 
-cdef inline size_t _keep_last_copies(
-    uint32_t* keys, float* counts, size_t count, uint32_t* last_seen, uint32_t* displaced, int shift, uint32_t salt,
-    bint counting,
-) noexcept nogil:
-    """One round of removing repeats, in place. Returns how many keys are settled; `displaced[0]` more follow.
-
-    Every key writes its position to a small table. The last writer to a slot stays, and its copies go.
-    Other keys that met in that slot are left for the next round. Unlike a hash set, this has no
-    branch to mispredict and nothing to clear.
-    """
-    cdef size_t i, last, kept = 0, left = 0
-    cdef uint32_t key
-    cdef float* displaced_counts = <float*>displaced + count + 1
-    for i in range(count):
-        last_seen[keys[i] * salt >> shift] = i
-    for i in range(count):
-        key = keys[i]
-        last = last_seen[key * salt >> shift]
-        if unlikely(keys[last] != key):
-            if counting:
-                displaced_counts[left] = counts[i]
-            left += 1
-            displaced[left] = key
-        elif counting and last != i:
-            counts[last] += counts[i]
-        keys[kept] = key
-        if counting:
-            counts[kept] = counts[i]
-        kept += last == i
-    memcpy(keys + kept, displaced + 1, 4 * left)
-    if counting:
-        memcpy(counts + kept, displaced_counts, 4 * left)
-    displaced[0] = left
-    return kept
-
-
-cdef inline void _remove_repeats(Row* row, uint32_t* last_seen, uint32_t* displaced, int bits) noexcept nogil:
-    cdef size_t settled = 0, left = row.count
-    cdef uint32_t salt = 0x85EBCA6BU
-    while left:
-        if row.values == NULL:
-            settled += _keep_last_copies(row.keys + settled, NULL, left, last_seen, displaced, 32 - bits, salt, False)
-        else:
-            settled += _keep_last_copies(
-                row.keys + settled, row.values + settled, left, last_seen, displaced, 32 - bits, salt, True
-            )
-        left, salt = displaced[0], salt * 0xC2B2AE35U
-    row.count = settled
-
-
-cdef avx2_void _remove_repeats_avx2(Row* row, uint32_t* seen, uint32_t* displaced, int bits) noexcept nogil:
-    _remove_repeats(row, seen, displaced, bits)
-
-
-cdef portable_void _remove_repeats_portable(Row* row, uint32_t* seen, uint32_t* displaced, int bits) noexcept nogil:
-    _remove_repeats(row, seen, displaced, bits)
-
-
 @cython.final
 cdef class Featurizer:
     """One worker's scratch space for turning texts into features. Not for sharing between threads."""
@@ -135,8 +78,7 @@ cdef class Featurizer:
         free(self._keys.data)
         free(self._counts.data)
         free(self._word_keys.data)
-        free(self._last_seen.data)
-        free(self._displaced.data)
+        free(self._scratch.data)
         free(self._rows.data)
         free(self._mean.data)
 
@@ -183,20 +125,13 @@ cdef class Featurizer:
 
     cdef int _merge_repeats(self, Py_ssize_t counted) except -1 nogil:
         """Leave each key once. The first `counted` keys have their counts already."""
-        cdef Py_ssize_t i, count = self.row.count
-        cdef int bits = 8
-        while 1 << bits < (16 if bits < 13 else 1) * count:  # roomy while it fits the first cache
-            bits += 1
-        cdef uint32_t* last_seen = <uint32_t*>reserve(&self._last_seen, <size_t>4 << bits)
-        cdef uint32_t* displaced = <uint32_t*>reserve(&self._displaced, 8 * count + 4)
+        cdef Py_ssize_t i
         if self.term_value != PRESENCE:
-            self.row.values = <float*>reserve(&self._counts, 4 * count)
-            for i in range(counted, count):
+            self.row.values = <float*>reserve(&self._counts, 4 * self.row.count)
+            for i in range(counted, self.row.count):
                 self.row.values[i] = 1
-        if use_avx2:
-            _remove_repeats_avx2(&self.row, last_seen, displaced, bits)
-        else:
-            _remove_repeats_portable(&self.row, last_seen, displaced, bits)
+        self.row.keys = <uint32_t*>reserve(&self._keys, 4 * (self.row.count + 8))
+        self.row.count = remove_repeats(self.row.keys, self.row.values, self.row.count, &self._scratch)
         return 0
 
     cdef int read(self, const uint8_t* text, Py_ssize_t size) except -1 nogil:
@@ -242,31 +177,22 @@ cdef class Featurizer:
 
     def sparse(self, Column texts):
         """The texts' n-grams as compressed sparse rows: offsets, keys, and values (None for presence)."""
-        cdef Buffer keys = Buffer(NULL, 0), values = Buffer(NULL, 0)
+        cdef Memory keys = Memory(), values = Memory()
         cdef Py_ssize_t row, size = 0, added
         offsets = np.zeros(texts.count + 1, np.int64)
         cdef int64_t[::1] offset = offsets
-        try:
-            with nogil:
-                reserve(&keys, 0)
-                reserve(&values, 0)
-                for row in range(texts.count):
-                    self.read(texts.cell(row), texts.size(row))
-                    added = 4 * self.row.count
-                    if added:
-                        memcpy(<char*>reserve(&keys, size + added) + size, self.row.keys, added)
-                    if added and self.term_value != PRESENCE:
-                        memcpy(<char*>reserve(&values, size + added) + size, self.row.values, added)
-                    size += added
-                    offset[row + 1] = size // 4
-            return (
-                offsets,
-                np.frombuffer((<char*>keys.data)[:size], np.uint32),
-                None if self.term_value == PRESENCE else np.frombuffer((<char*>values.data)[:size], np.float32),
-            )
-        finally:
-            free(keys.data)
-            free(values.data)
+        with nogil:
+            for row in range(texts.count):
+                self.read(texts.cell(row), texts.size(row))
+                added = 4 * self.row.count
+                if added:
+                    memcpy(<char*>reserve(&keys.buffer, size + added) + size, self.row.keys, added)
+                if added and self.term_value != PRESENCE:
+                    memcpy(<char*>reserve(&values.buffer, size + added) + size, self.row.values, added)
+                size += added
+                offset[row + 1] = size // 4
+        counts = None if self.term_value == PRESENCE else values.array(size // 4, np.float32)
+        return offsets, keys.array(size // 4, np.uint32), counts
 
     def trace(self, bytes text):
         """Every occurrence of an n-gram: its key, and (first token, tokens, first character, characters).
@@ -274,17 +200,26 @@ cdef class Featurizer:
         The last two are 0 for word n-grams. Characters are counted in the token with a space at each end.
         """
         cdef Tokens* tokens = &self.tokenizer.tokens
+        cdef Py_ssize_t n, i, done = 0
         self.tokenizer.read(text, len(text))
         self.row.count = self._history = 0
         if self.ngrams:
             self._add_word_grams()
-        places = [(i, n, 0, 0) for n in range(1, self.ngrams + 1) for i in range(tokens.count - n + 1)]
         if self.longest_chars:
             self._add_char_grams()
-            for token in range(tokens.count):
-                word = tokens.text[tokens.starts[token]:tokens.ends[token]]
-                chars = len(word.decode()) + 2
-                if chars > 3 and len(word) <= LONGEST_SPELLED_WORD:
-                    for n in range(self.shortest_chars, self.longest_chars + 1):
-                        places.extend([(token, 1, i, n) for i in range(chars - n + 1)])
-        return [self.row.keys[i] for i in range(self.row.count)], places
+        keys, places = np.empty(self.row.count, np.uint32), np.zeros((self.row.count, 4), np.int64)
+        cdef uint32_t[::1] key = keys
+        cdef int64_t[:, ::1] place = places
+        for i in range(self.row.count):
+            key[i] = self.row.keys[i]
+        for n in range(1, self.ngrams + 1):
+            for i in range(tokens.count - n + 1):
+                place[done, 0], place[done, 1], done = i, n, done + 1
+        for token in range(tokens.count if self.longest_chars else 0):
+            word = tokens.text[tokens.starts[token]:tokens.ends[token]]
+            chars = len(word.decode()) + 2
+            if chars > 3 and len(word) <= LONGEST_SPELLED_WORD:
+                for n in range(self.shortest_chars, self.longest_chars + 1):
+                    for i in range(chars - n + 1):
+                        place[done, 0], place[done, 1], place[done, 2], place[done, 3], done = token, 1, i, n, done + 1
+        return keys, places

@@ -7,7 +7,11 @@
 from libc.math cimport sqrtf
 from libc.stdint cimport uint32_t
 
-from .simd cimport float2, float8, lane, load8, load64, pair_from_bits, prefetch, splat8, store8, sum8
+from .simd cimport float2, float8, lane, load8, load_pair, prefetch, splat8, store8, sum8, zero_pair
+
+
+cdef enum:
+    TILE = 16  # features added at a time, few enough to stay in the first cache while the next are fetched
 
 
 cdef struct Sparse:
@@ -16,47 +20,58 @@ cdef struct Sparse:
     size_t count
 
 
-cdef inline float2 _pair(const float* cells, const uint32_t* places, const uint32_t* keys, size_t i) noexcept nogil:
-    if keys == NULL:
-        return pair_from_bits(load64(cells + places[i]))
-    return pair_from_bits(load64(cells + places[i]) & -<size_t>((<const uint32_t*>cells - 1)[places[i]] == keys[i]))
-
-
-cdef inline float sum_pairs(const float* cells, Sparse row, const uint32_t* keys, float* score) noexcept nogil:
-    """sum_cells for one output and no values. With `keys`, a feature counts only if its cells follow its key."""
-    cdef float2 even = pair_from_bits(0), odd = pair_from_bits(0)
+cdef inline float _sum_pairs(const float* cells, Sparse row, float* score) noexcept nogil:
+    """sum_cells for one output and no values."""
+    cdef float2 s0 = zero_pair(), s1 = s0, s2 = s0, s3 = s0
     cdef size_t i
-    for i in range(row.count // 2):
-        even += _pair(cells, row.places, keys, 2 * i)
-        odd += _pair(cells, row.places, keys, 2 * i + 1)
-    if row.count % 2:
-        even += _pair(cells, row.places, keys, row.count - 1)
-    even += odd
-    score[0] = lane(even, 1)
-    return lane(even, 0)
+    for i in range(row.count // 4):
+        s0 += load_pair(cells + row.places[4 * i])
+        s1 += load_pair(cells + row.places[4 * i + 1])
+        s2 += load_pair(cells + row.places[4 * i + 2])
+        s3 += load_pair(cells + row.places[4 * i + 3])
+    for i in range(row.count - row.count % 4, row.count):
+        s0 += load_pair(cells + row.places[i])
+    s0 = (s0 + s1) + (s2 + s3)
+    score[0] = lane(s0, 1)
+    return lane(s0, 0)
+
+
+cdef inline void _prefetch_cells(const float* feature, size_t outputs) noexcept nogil:
+    prefetch(feature)
+    prefetch(feature + min(outputs, <size_t>16))
+    prefetch(feature + min(outputs + 7, <size_t>32))
 
 
 cdef inline float sum_cells(const float* cells, Sparse row, size_t outputs, float* scores) noexcept nogil:
     """Write the row's scores before normalization, and return its squared length."""
     if outputs == 1 and row.values == NULL:
-        return sum_pairs(cells, row, NULL, scores)
-    cdef size_t i, k
+        return _sum_pairs(cells, row, scores)
+    cdef size_t i, k, first, stop = 0
     cdef float value, length = 0
     cdef float8 low, high
     cdef const float* feature
-    for i in range(row.count):
-        feature, value = cells + row.places[i], 1 if row.values == NULL else row.values[i]
-        prefetch(feature + outputs)
-        length += feature[0] * value * value
     for k in range(0, outputs, 16):
-        low = high = splat8(0)
-        for i in range(row.count):
-            feature, value = cells + row.places[i] + 1 + k, 1 if row.values == NULL else row.values[i]
-            low += load8(feature) * splat8(value)
-            if k + 8 < outputs:
-                high += load8(feature + 8) * splat8(value)
-        store8(scores + k, low)
-        store8(scores + k + 8, high)
+        store8(scores + k, splat8(0))
+        store8(scores + k + 8, splat8(0))
+    for i in range(min(row.count, <size_t>TILE)):
+        _prefetch_cells(cells + row.places[i], outputs)
+    while stop < row.count:
+        first, stop = stop, min(stop + TILE, row.count)
+        for i in range(first, stop):
+            if i + TILE < row.count:
+                _prefetch_cells(cells + row.places[i + TILE], outputs)
+            value = 1 if row.values == NULL else row.values[i]
+            length += cells[row.places[i]] * value * value
+        for k in range(0, outputs, 16):
+            low = load8(scores + k)
+            high = load8(scores + k + 8)
+            for i in range(first, stop):
+                feature, value = cells + row.places[i] + 1 + k, 1 if row.values == NULL else row.values[i]
+                low += load8(feature) * splat8(value)
+                if k + 8 < outputs:
+                    high += load8(feature + 8) * splat8(value)
+            store8(scores + k, low)
+            store8(scores + k + 8, high)
     return length
 
 

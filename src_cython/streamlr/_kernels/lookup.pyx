@@ -1,77 +1,110 @@
 """A perfect hash table over a fixed set of feature keys: one probe, no branch.
 
 Keys fall into small buckets by their low bits, and each bucket gets a multiplier that sends its keys
-to free slots. Large buckets choose first, while the table is still empty.
+to free slots. The buckets of the most frequent keys choose first, and put those keys close together,
+where they share cache lines. Then large buckets go before small ones, while there is still room.
 """
 
 cimport cython
-from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t
 
 import numpy as np
 
 
-cdef bint _place_buckets(
-    const uint32_t[::1] grouped, const uint32_t[::1] edges, const uint32_t[::1] order, uint16_t[::1] multipliers,
-    uint8_t[::1] taken,
-) noexcept nogil:
-    cdef uint64_t count = taken.shape[0] - 1
-    cdef uint32_t bucket, attempt, multiplier, i, j
+cdef enum:
+    FREQUENT_KEYS = 8192  # about what the second cache can keep
+
+
+cdef struct Buckets:
+    const uint32_t* keys  # grouped by bucket, each in its given order
+    const uint32_t* edges
+    uint16_t* multipliers  # 0 until chosen
+    uint8_t* taken
+    uint32_t slots
+
+
+def lookup_memory(Py_ssize_t floats):
+    """Zeros for random access: on whole huge pages, if they are many and the system has such pages."""
+    if floats < 1 << 17:
+        return np.zeros(floats, np.float32)
+    memory = np.zeros(floats + (1 << 20), np.float32)  # from 4 MiB up, NumPy asks for huge pages
+    return memory[-memory.ctypes.data % (1 << 21) // 4:][:floats]
+
+
+cdef bint _place(Buckets b, uint32_t bucket, uint32_t limit) noexcept nogil:
+    """Find a multiplier for which the bucket's first key lands below `limit`, and all land on free slots."""
+    cdef uint32_t multiplier, i, first = b.edges[bucket], end = b.edges[bucket + 1]
     cdef uint8_t clash
-    cdef Py_ssize_t turn
-    for turn in range(order.shape[0]):
-        bucket = order[turn]
-        for attempt in range(1 << 15):
-            multiplier, clash = 2 * attempt + 1, 0
-            for i in range(edges[bucket], edges[bucket + 1]):
-                clash |= taken[slot_of(grouped[i], multiplier, count)]
-            if clash:
-                continue
-            i = edges[bucket]
-            while i < edges[bucket + 1] and not taken[slot_of(grouped[i], multiplier, count)]:
-                taken[slot_of(grouped[i], multiplier, count)] = True
-                i += 1
-            if i == edges[bucket + 1]:
-                multipliers[bucket] = multiplier
-                break
-            for j in range(edges[bucket], i):
-                taken[slot_of(grouped[j], multiplier, count)] = False
-        else:
-            return False
-    return True
+    if b.multipliers[bucket] or first == end:
+        return True
+    for multiplier in range(1, 1 << 16, 2):
+        if slot_of(b.keys[first], multiplier, b.slots) >= limit:
+            continue
+        clash = 0
+        for i in range(first, end):
+            clash |= b.taken[slot_of(b.keys[i], multiplier, b.slots)]
+        if clash:
+            continue
+        i = first
+        while i < end and not b.taken[slot_of(b.keys[i], multiplier, b.slots)]:
+            b.taken[slot_of(b.keys[i], multiplier, b.slots)] = True
+            i += 1
+        if i == end:
+            b.multipliers[bucket] = multiplier
+            return True
+        for i in range(first, i):
+            b.taken[slot_of(b.keys[i], multiplier, b.slots)] = False
+    return False
+
+
+def _choose_multipliers(const uint32_t[::1] keys, uint32_t mask, uint32_t slots):
+    """None if some bucket fits nowhere."""
+    cdef Py_ssize_t i, size = keys.shape[0], frequent = min(FREQUENT_KEYS, size // 16)
+    sizes = np.bincount(np.asarray(keys) & mask, minlength=mask + 1)
+    cdef uint32_t[::1] edges = np.append(np.cumsum(sizes), size).astype(np.uint32)
+    cdef uint32_t[::1] order = np.argsort(-sizes.clip(0, 127).astype(np.int8), kind="stable").astype(np.uint32)
+    cdef uint32_t[::1] grouped = np.empty(size + 1, np.uint32)
+    cdef uint16_t[::1] multipliers = np.zeros(mask + 1, np.uint16)
+    cdef uint8_t[::1] taken = np.zeros(slots + 1, np.uint8)
+    cdef Buckets buckets = Buckets(&grouped[0], &edges[0], &multipliers[0], &taken[0], slots)
+    for i in range(size - 1, -1, -1):
+        edges[keys[i] & mask] -= 1
+        grouped[edges[keys[i] & mask]] = keys[i]
+    for i in range(frequent):
+        _place(buckets, keys[i] & mask, frequent * 8 // 5)
+    for i in range(order.shape[0]):
+        if not _place(buckets, order[i], slots + 1):
+            return None
+    return np.asarray(multipliers)
 
 
 @cython.final
 cdef class FeatureTable:
-    """cells[places[i]] is keys[i] and then `payload` 32-bit cells for the owner to fill."""
+    """cells[places[i]] is keys[i] and then `payload` 32-bit cells for the owner to fill. Frequent keys come first."""
 
     def __init__(self, const uint32_t[::1] keys, Py_ssize_t payload):
         cdef Py_ssize_t i, size = keys.shape[0]
-        cdef uint32_t mask = (1 << int(max(size - 1, 0) // 4).bit_length()) - 1
-        sizes = np.bincount(np.asarray(keys) & mask, minlength=mask + 1)
-        cdef uint32_t[::1] edges = np.append(np.cumsum(sizes), size).astype(np.uint32)
-        cdef uint32_t[::1] grouped = np.empty(size, np.uint32)
-        for i in range(size):
-            edges[keys[i] & mask] -= 1
-            grouped[edges[keys[i] & mask]] = keys[i]
-        order = np.argsort(-sizes.clip(0, 127).astype(np.int8), kind="stable").astype(np.uint32)
-        cdef uint16_t[::1] multipliers = np.ones(mask + 1, np.uint16)
-        for room in (1.2, 1.5, 2, 4):
+        cdef uint32_t count = 0, mask = (1 << int(max(size - 1, 0) // 4).bit_length()) - 1
+        for room in (1.25, 1.5, 2, 4):
             count = int(size * room) + 16
-            if _place_buckets(grouped, edges, order, multipliers, np.zeros(count + 1, np.uint8)):
+            if (chosen := _choose_multipliers(keys, mask, count)) is not None:
                 break
         else:
             raise ValueError("the feature keys are not all different")
-        if (count + 1) * (payload + 1) >= 1 << 32:
+        cell_count = (count + 1) * (payload + 1)
+        if cell_count >= 1 << 32:
             raise MemoryError("a feature table holds at most 16 GiB")
 
-        cdef uint32_t[::1] place = np.empty(size, np.uint32)
-        # One array, aligned to a huge page where the system has them, with slack for 8-lane loads.
-        memory = np.zeros((count + 1) * (payload + 1) + (1 << 20 if size > 50_000 else 8), np.uint32)
-        start = -memory.ctypes.data % (1 << 21) // 4 if size > 50_000 else 0
-        self.cells = memory[start:start + (count + 1) * (payload + 1)].reshape(count + 1, payload + 1)
+        memory = lookup_memory(cell_count + 8 + mask // 2 + 1).view(np.uint32)  # 8 for loads of eight lanes
+        self.cells = memory[:cell_count].reshape(count + 1, payload + 1)
+        self._multipliers = memory[cell_count + 8:].view(np.uint16)[:mask + 1]
+        self._multipliers[:] = chosen | 1
+        self.places = np.empty(size, np.uint32)
         cdef uint32_t[:, ::1] cells = self.cells
+        cdef uint32_t[::1] place = self.places
+        cdef uint16_t[::1] multipliers = self._multipliers
+        cells[1, 0] = <uint32_t>1 << 31  # key 0 always looks here, and must not match an empty slot
         for i in range(size):
             place[i] = slot_of(keys[i], multipliers[keys[i] & mask], count)
             cells[place[i], 0] = keys[i]
-        self.places, self._multipliers = np.asarray(place), multipliers
         self.slots = Slots(&multipliers[0], mask, count, &cells[0, 0], payload + 1)

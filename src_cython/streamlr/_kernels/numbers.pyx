@@ -3,10 +3,10 @@
 from libc.math cimport NAN, fabs, isfinite, rint, signbit
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdio cimport snprintf
-from libc.stdlib cimport free, strtod
+from libc.stdlib cimport strtod
 from libc.string cimport memcpy
 
-from .buffers cimport Buffer, reserve
+from .buffers cimport Buffer, Memory, reserve
 from .columns cimport Column
 from .simd cimport unlikely
 
@@ -192,46 +192,42 @@ def format_rows(const real[:, ::1] values, Column prefixes):
     """Write each row as one cell: every value to six decimals, after its column's prefix."""
     cdef Py_ssize_t row, i, j, count = values.shape[0], width = values.shape[1]
     cdef Py_ssize_t room = 328 * width + int((prefixes.ends - prefixes.starts).sum())
-    cdef Buffer text = Buffer(NULL, 0)
+    cdef Memory memory = Memory()
+    cdef Buffer* text = &memory.buffer
     cdef char* out
     edges = np.zeros(count + 1, np.int64)
     cdef int64_t[::1] edge = edges
-    try:
-        with nogil:
-            reserve(&text, count * (room - 318 * width) + room)
-            for row in range(count):
-                out = <char*>reserve(&text, edge[row] + room) + edge[row]
-                for i in range(width):
-                    for j in range(prefixes.size(i)):
-                        out[j] = prefixes.cell(i)[j]
-                    out = _write_decimal(out + prefixes.size(i), values[row, i])
-                edge[row + 1] = out - <char*>text.data
-        return Column((<char*>text.data)[:edge[count]], edges[:count], edges[1:])
-    finally:
-        free(text.data)
+    with nogil:
+        reserve(text, count * (room - 318 * width) + room)
+        for row in range(count):
+            out = <char*>reserve(text, edge[row] + room) + edge[row]
+            for i in range(width):
+                for j in range(prefixes.size(i)):
+                    out[j] = prefixes.cell(i)[j]
+                out = _write_decimal(out + prefixes.size(i), values[row, i])
+            edge[row + 1] = out - <char*>text.data
+    return Column(memory.array(edge[count], np.uint8), edges[:count], edges[1:])
 
 
 def format_sparse(const int64_t[::1] offsets, const int64_t[::1] indices, const float[::1] values):
     """Write each compressed sparse row as one cell of " index:value" pairs."""
     cdef Py_ssize_t row, i, count = offsets.shape[0] - 1
-    cdef Buffer text = Buffer(NULL, 0)
+    cdef Memory memory = Memory()
+    cdef Buffer* text = &memory.buffer
     cdef char* out
     edges = np.zeros(count + 1, np.int64)
     cdef int64_t[::1] edge = edges
-    try:
-        with nogil:
-            reserve(&text, 16 * indices.shape[0])
-            for row in range(count):
-                out = <char*>reserve(&text, edge[row] + 72 * (offsets[row + 1] - offsets[row])) + edge[row]
-                for i in range(offsets[row], offsets[row + 1]):
-                    out[0] = c" "
-                    out = _write_integer(out + 1, indices[i])
-                    out[0] = c":"
-                    if 0 <= values[i] < 1e9 and values[i] == <int64_t>values[i]:
-                        out = _write_integer(out + 1, <int64_t>values[i])
-                    else:
-                        out = _write_decimal(out + 1, values[i])
-                edge[row + 1] = out - <char*>text.data
-        return Column((<char*>text.data)[:edge[count]], edges[:count], edges[1:])
-    finally:
-        free(text.data)
+    with nogil:
+        reserve(text, 16 * indices.shape[0])
+        for row in range(count):
+            out = <char*>reserve(text, edge[row] + 72 * (offsets[row + 1] - offsets[row])) + edge[row]
+            for i in range(offsets[row], offsets[row + 1]):
+                out[0] = c" "
+                out = _write_integer(out + 1, indices[i])
+                out[0] = c":"
+                if 0 <= values[i] < 1e9 and values[i] == <int64_t>values[i]:
+                    out = _write_integer(out + 1, <int64_t>values[i])
+                else:
+                    out = _write_decimal(out + 1, values[i])
+            edge[row + 1] = out - <char*>text.data
+    return Column(memory.array(edge[count], np.uint8), edges[:count], edges[1:])

@@ -3,16 +3,18 @@
 cimport cython
 from libc.math cimport exp
 from libc.stdint cimport int32_t, uint8_t, uint32_t
-from libc.stdlib cimport free
 from libc.string cimport memcpy
 
-from .buffers cimport Buffer, reserve
+from .buffers cimport Buffer, Memory, reserve
 from .columns cimport Column
 from .features cimport Featurizer, Row, is_word_key
-from .linear cimport Sparse, dot, row_factor, standardize, sum_cells, sum_pairs
-from .lookup cimport FeatureTable, Slots, locate
+from .linear cimport Sparse, dot, row_factor, standardize, sum_cells
+from .lookup cimport FeatureTable, Slots, locate, probe
 from .losses cimport argmax, sigmoid
-from .simd cimport avx2_void, portable_void, use_avx2
+from .simd cimport (
+    avx2_void, equal_lanes, float8, gather_triples, lane_numbers, lanes8, lanes_as_floats, load_lanes, lower_lanes,
+    portable_void, splat8, sum8, use_avx2,
+)
 
 import numpy as np
 
@@ -40,17 +42,33 @@ cdef inline void _add_dense(const Weights* w, float* vector, float* scores) noex
         scores[k] += dot(w.dense + k * w.dimension, vector, w.dimension)
 
 
-cdef inline void _score(const Weights* w, const Row* row, Scratch scratch) noexcept nogil:
+cdef inline float _sum_triples(Slots slots, const Row* row, Scratch scratch, bint avx2) noexcept nogil:
+    """locate and sum_cells in one pass, for one output and no values: the default binary model."""
+    cdef size_t i, block
+    cdef lanes8[3] cells
+    cdef lanes8 found, positions = lane_numbers(), count = (lane_numbers() & 0) + <uint32_t>row.count
+    cdef float8 length = splat8(0), score = splat8(0)
+    probe(slots, row.keys, row.count, scratch.places, avx2)
+    for block in range((<size_t>row.count + 7) // 8):
+        i = 8 * block
+        gather_triples(cells, slots.cells, scratch.places + i, avx2)
+        found = equal_lanes(cells[0], load_lanes(row.keys + i)) & lower_lanes(positions, count)
+        length += lanes_as_floats(cells[1] & found)
+        score += lanes_as_floats(cells[2] & found)
+        positions += 8
+    scratch.scores[0] = sum8(score)
+    return sum8(length)
+
+
+cdef inline void _score(const Weights* w, const Row* row, Scratch scratch, bint avx2) noexcept nogil:
     cdef Sparse sparse = Sparse(scratch.places, row.values, row.count)
     cdef const float* cells = <const float*>w.slots.cells + 1
     cdef size_t i
     cdef float length
-    locate(w.slots, row.keys, row.count, scratch.places)
-    if w.outputs == 1 and row.values == NULL and row.keys != NULL:
-        length = sum_pairs(cells, sparse, row.keys, scratch.scores)
+    if w.outputs == 1 and row.values == NULL:
+        length = _sum_triples(w.slots, row, scratch, avx2)
     else:
-        for i in range(sparse.count):
-            scratch.places[i] &= -<uint32_t>(w.slots.cells[scratch.places[i]] == row.keys[i])
+        locate(w.slots, row.keys, row.count, scratch.places, avx2)
         length = sum_cells(cells, sparse, w.outputs, scratch.scores)
     cdef float factor = row_factor(length, w.normalize)
     for i in range(w.outputs):
@@ -62,19 +80,19 @@ cdef inline void _score(const Weights* w, const Row* row, Scratch scratch) noexc
 
 
 cdef avx2_void _score_avx2(const Weights* w, const Row* row, Scratch scratch) noexcept nogil:
-    _score(w, row, scratch)
+    _score(w, row, scratch, True)
 
 
 cdef portable_void _score_portable(const Weights* w, const Row* row, Scratch scratch) noexcept nogil:
-    _score(w, row, scratch)
+    _score(w, row, scratch, False)
 
 
-cdef inline void _count_unknown(const Weights* w, const Row* row, const uint32_t* places, int32_t* out) noexcept nogil:
+cdef inline void _count_unknown(const uint32_t* cells, const Row* row, const uint32_t* places, int32_t* out) noexcept nogil:
     cdef Py_ssize_t i
     cdef int32_t words = 0, unknown = 0
     for i in range(row.count):
         words += is_word_key(row.keys[i])
-        unknown += is_word_key(row.keys[i]) & (w.slots.cells[places[i]] != row.keys[i])
+        unknown += is_word_key(row.keys[i]) & (cells[places[i]] != row.keys[i])
     out[0], out[1] = words, unknown
 
 
@@ -103,9 +121,9 @@ cdef class Scorer:
 
     cdef int _score_row(self, const Row* row, const float* vector, Buffer* memory, Scratch* scratch) except -1 nogil:
         cdef size_t i, outputs = self.weights.outputs, dimension = self.weights.dimension
-        scratch.scores = <float*>reserve(memory, 4 * (outputs + 16 + dimension + row.count))
+        scratch.places = <uint32_t*>reserve(memory, 4 * (row.count + 8 + outputs + 16 + dimension))
+        scratch.scores = <float*>scratch.places + row.count + 8
         scratch.vector = scratch.scores + outputs + 16
-        scratch.places = <uint32_t*>(scratch.vector + dimension)
         if vector != NULL:
             memcpy(scratch.vector, vector, 4 * dimension)
         else:
@@ -121,57 +139,48 @@ cdef class Scorer:
         """The raw scores. word_counts[row] gets the row's words, and how many of them the model does not know."""
         cdef Featurizer featurizer = Featurizer(*self._featurizer_arguments)
         cdef Row* row = &featurizer.row
-        cdef Buffer memory = Buffer(NULL, 0)
+        cdef Memory memory = Memory()
         cdef Scratch scratch
         cdef Py_ssize_t i
         cdef bint counting = word_counts is not None
         scores = np.empty((texts.count, self.weights.outputs), np.float32)
         cdef float[:, ::1] out = scores
-        try:
-            with nogil:
-                for i in range(texts.count):
-                    featurizer.read(texts.cell(i), texts.size(i))
-                    self._score_row(row, NULL, &memory, &scratch)
-                    memcpy(&out[i, 0], scratch.scores, 4 * self.weights.outputs)
-                    if counting and featurizer.ngrams:
-                        _count_unknown(&self.weights, row, scratch.places, &word_counts[i, 0])
-                    elif counting:
-                        word_counts[i, 0] = row.tokens
-                        word_counts[i, 1] = row.tokens - row.known_tokens if featurizer.dimension else 0
-        finally:
-            free(memory.data)
+        with nogil:
+            for i in range(texts.count):
+                featurizer.read(texts.cell(i), texts.size(i))
+                self._score_row(row, NULL, &memory.buffer, &scratch)
+                memcpy(&out[i, 0], scratch.scores, 4 * self.weights.outputs)
+                if counting and featurizer.ngrams:
+                    _count_unknown(self.weights.slots.cells, row, scratch.places, &word_counts[i, 0])
+                elif counting:
+                    word_counts[i, 0] = row.tokens
+                    word_counts[i, 1] = row.tokens - row.known_tokens if featurizer.dimension else 0
         return scores
 
     def score_dense(self, const float[:, ::1] vectors):
         cdef Row no_words = Row(NULL, NULL, 0, NULL, 0, 0)
-        cdef Buffer memory = Buffer(NULL, 0)
+        cdef Memory memory = Memory()
         cdef Scratch scratch
         cdef Py_ssize_t i
         if self.weights.folded or <size_t>vectors.shape[1] != self.weights.dimension:
             raise ValueError("the rows do not fit the dense weights")
         scores = np.empty((vectors.shape[0], self.weights.outputs), np.float32)
         cdef float[:, ::1] out = scores
-        try:
-            with nogil:
-                for i in range(vectors.shape[0]):
-                    self._score_row(&no_words, &vectors[i, 0], &memory, &scratch)
-                    memcpy(&out[i, 0], scratch.scores, 4 * self.weights.outputs)
-        finally:
-            free(memory.data)
+        with nogil:
+            for i in range(vectors.shape[0]):
+                self._score_row(&no_words, &vectors[i, 0], &memory.buffer, &scratch)
+                memcpy(&out[i, 0], scratch.scores, 4 * self.weights.outputs)
         return scores
 
     def best_label(self, bytes text):
         """The number of one short text's label, with no array made. It keeps the GIL, which guards the spare."""
-        cdef Buffer memory = Buffer(NULL, 0)
+        cdef Memory memory = Memory()
         cdef Scratch scratch
         if self._spare is None:
             self._spare = Featurizer(*self._featurizer_arguments)
-        try:
-            self._spare.read(<const uint8_t*>text, len(text))
-            self._score_row(&self._spare.row, NULL, &memory, &scratch)
-            return _best(scratch.scores, self.weights.outputs)
-        finally:
-            free(memory.data)
+        self._spare.read(<const uint8_t*>text, len(text))
+        self._score_row(&self._spare.row, NULL, &memory.buffer, &scratch)
+        return _best(scratch.scores, self.weights.outputs)
 
 
 cdef inline size_t _best(const float* scores, size_t outputs) noexcept nogil:

@@ -14,9 +14,22 @@ typedef float float8 __attribute__((vector_size(32), aligned(4), may_alias));
 #define splat8(x) ((float8){(x), (x), (x), (x), (x), (x), (x), (x)})
 #define sum8(v) ((((v)[0] + (v)[4]) + ((v)[2] + (v)[6])) + (((v)[1] + (v)[5]) + ((v)[3] + (v)[7])))
 
+/* Eight 32-bit integers. Eight plain loads beat the gather instruction, and need no AVX2. */
+typedef uint32_t lanes8 __attribute__((vector_size(32), aligned(4), may_alias));
+#define load_lanes(p) (*(const lanes8 *)(p))
+#define store_lanes(p, v) (*(lanes8 *)(p) = (v))
+#define lane_numbers() ((lanes8){0, 1, 2, 3, 4, 5, 6, 7})
+#define equal_lanes(a, b) ((lanes8)((a) == (b)))
+#define lower_lanes(a, b) ((lanes8)((a) < (b)))
+#define lanes_as_floats(v) ((float8)(v))
+#define gather_lanes(table, at) gather_masked(table, at, ~0u)
+#define gather_masked(t, i, m) ((lanes8){(t)[(i)[0] & (m)], (t)[(i)[1] & (m)], (t)[(i)[2] & (m)], (t)[(i)[3] & (m)], \
+                                         (t)[(i)[4] & (m)], (t)[(i)[5] & (m)], (t)[(i)[6] & (m)], (t)[(i)[7] & (m)]})
+
 /* A feature's squared scale and its one weight, side by side. */
 typedef float float2 __attribute__((vector_size(8), aligned(4), may_alias));
-#define pair_from_bits(bits) ((float2)(uint64_t)(bits))
+#define load_pair(p) (*(const float2 *)(p))
+#define zero_pair() ((float2){0, 0})
 #define lane(v, i) ((v)[i])
 
 static const uint64_t ones_then_zeros[4] = {UINT64_MAX, UINT64_MAX, 0, 0};
@@ -50,10 +63,63 @@ static inline __attribute__((AVX2_TARGET)) uint32_t ascii_set_mask32(const uint8
 static inline __attribute__((AVX2_TARGET)) uint32_t non_ascii_mask32(const uint8_t *text) {
     return _mm256_movemask_epi8(_mm256_loadu_si256((const __m256i *)text));
 }
+
+/* One bit for each of eight lanes that is zero. */
+static inline __attribute__((AVX2_TARGET)) uint32_t zero_lanes(const lanes8 *lanes) {
+    return _mm256_movemask_ps((__m256)_mm256_cmpeq_epi32((__m256i)*lanes, _mm256_setzero_si256()));
+}
+
+/* out[i] = lanes[order[i]] */
+static inline __attribute__((AVX2_TARGET)) void store_reordered(uint32_t *out, const lanes8 *lanes, const uint8_t *order) {
+    __m256i wide_order = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)order));
+    store_lanes(out, (lanes8)_mm256_permutevar8x32_epi32((__m256i)*lanes, wide_order));
+}
+
+static inline __attribute__((AVX2_TARGET)) void scale_lanes_avx2(lanes8 *lanes, uint32_t factor) {
+    __m256i wide = _mm256_set1_epi32(factor), even = _mm256_mul_epu32((__m256i)*lanes, wide);
+    __m256i odd = _mm256_mul_epu32(_mm256_srli_epi64((__m256i)*lanes, 32), wide);
+    *lanes = (lanes8)_mm256_blend_epi32(_mm256_srli_epi64(even, 32), odd, 0xAA);
+}
+
+static inline __attribute__((AVX2_TARGET)) void gather_triples_avx2(lanes8 *out, const uint32_t *table, const uint32_t *at) {
+    __m256 rows[4];
+    for (int i = 0; i < 4; i++) rows[i] = _mm256_loadu2_m128((const float *)table + at[i + 4], (const float *)table + at[i]);
+    __m256 front = _mm256_unpacklo_ps(rows[0], rows[1]), back = _mm256_unpacklo_ps(rows[2], rows[3]);
+    out[0] = (lanes8)_mm256_shuffle_ps(front, back, 0x44);
+    out[1] = (lanes8)_mm256_shuffle_ps(front, back, 0xEE);
+    out[2] = (lanes8)_mm256_shuffle_ps(_mm256_unpackhi_ps(rows[0], rows[1]), _mm256_unpackhi_ps(rows[2], rows[3]), 0x44);
+}
+
+static inline int is_ascii64(const uint8_t *text) {
+    const __m128i *at = (const __m128i *)text;
+    return !_mm_movemask_epi8(_mm_loadu_si128(at) | _mm_loadu_si128(at + 1) | _mm_loadu_si128(at + 2) | _mm_loadu_si128(at + 3));
+}
 #else
+static inline int is_ascii64(const uint8_t *text) {
+    uint8_t all = 0;
+    for (int i = 0; i < 64; i++) all |= text[i];
+    return all < 0x80;
+}
+
+#define scale_lanes_avx2(lanes, factor) ((void)0)
+#define gather_triples_avx2(out, table, at) ((void)0)
+#define zero_lanes(lanes) 0
+#define store_reordered(out, lanes, order) ((void)0)
 #define avx2_void portable_void
 #define cpu_has_avx2() 0
 #define ascii_set_mask32(text, set) 0
 #define non_ascii_mask32(text) 0
 #endif
+
+/* lanes[i] = lanes[i] * factor >> 32 */
+static inline void scale_lanes(lanes8 *lanes, uint32_t factor, int avx2) {
+    if (avx2) scale_lanes_avx2(lanes, factor);
+    else for (int i = 0; i < 8; i++) (*lanes)[i] = (uint64_t)(*lanes)[i] * factor >> 32;
+}
+
+/* out[j][i] = table[at[i] + j], for j up to 2. One more word may be read. */
+static inline void gather_triples(lanes8 *out, const uint32_t *table, const uint32_t *at, int avx2) {
+    if (avx2) gather_triples_avx2(out, table, at);
+    else for (int j = 0; j < 3; j++) out[j] = gather_lanes(table + j, at);
+}
 #endif

@@ -30,12 +30,23 @@ cdef class Tokenizer:
     cdef Py_ssize_t window(self, const uint8_t* text, Py_ssize_t size) noexcept nogil
 
 
+cdef inline uint64_t _hash_tail(const uint8_t* text, size_t size, uint64_t state) noexcept nogil:
+    # This constant and the first state have bytes that UTF-8 never has, so no token can zero a factor.
+    cdef const uint8_t* mask = ONES_THEN_ZEROS + 16 - size
+    return fold_multiply(
+        load64(text) & load64(mask) ^ <uint64_t>0xA0761D64F8BD64FFULL, load64(text + 8) & load64(mask + 8) ^ state
+    )
+
+
+cdef inline uint64_t hash_short(const uint8_t* text, size_t size) noexcept nogil:
+    """hash_bytes for up to 16 bytes."""
+    return _hash_tail(text, size, 0xE7037ED1FEB428DBULL)
+
+
 cdef inline uint64_t hash_bytes(const uint8_t* text, size_t size) noexcept nogil:
     """The hash of a token. It reads, and ignores, up to 16 bytes past the end."""
-    # Both constants have bytes that UTF-8 never has, so no token can zero a factor.
-    cdef uint64_t left = 0xA0761D64F8BD64FFULL, right = 0xE7037ED1FEB428DBULL + size
+    cdef uint64_t state = 0xE7037ED1FEB428DBULL
     while unlikely(size > 16):
-        right = fold_multiply(load64(text) ^ left, load64(text + 8) ^ right) + right
+        state += _hash_tail(text, 16, state)
         text, size = text + 16, size - 16
-    cdef const uint8_t* mask = ONES_THEN_ZEROS + 16 - size
-    return fold_multiply(load64(text) & load64(mask) ^ left, load64(text + 8) & load64(mask + 8) ^ right)
+    return _hash_tail(text, size, state)

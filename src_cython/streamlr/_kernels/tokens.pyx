@@ -9,7 +9,8 @@ from .buffers cimport reserve
 from .columns cimport Column
 from .normalize cimport PADDING, breaks_word, normalize
 from .simd cimport (
-    ascii_set_mask32, avx2_void, count_bits, non_ascii_mask32, portable_void, trailing_zeros, use_avx2,
+    BIT_COUNTS, SET_BITS, ascii_set_mask32, avx2_void, lane_numbers, lanes8, load_lanes, non_ascii_mask32,
+    portable_void, store_lanes, unlikely, use_avx2,
 )
 
 import numpy as np
@@ -69,17 +70,22 @@ cdef inline void _classify(
         block[i] |= case_bit & -(<uint8_t>(block[i] - c"A") < 26)
 
 
-cdef inline uint32_t* _list_bits(uint32_t* out, uint64_t bits, uint32_t offset) noexcept nogil:
-    # Writing a fixed number of places, needed or not, is cheaper than a loop that guesses its end.
-    cdef int i, count = count_bits(bits)
-    for i in range(16):
-        out[i] = offset + trailing_zeros(bits | <uint64_t>1 << 63)
-        bits &= bits - 1
-    i = 16
-    while bits:
-        out[i] = offset + trailing_zeros(bits)
-        bits, i = bits & (bits - 1), i + 1
-    return out + count
+cdef inline uint32_t* _list_bits(
+    uint32_t* out, uint64_t bits, uint32_t offset, const uint32_t* set_bits, const uint8_t* bit_counts
+) noexcept nogil:
+    # Writing eight places for each byte, needed or not, is cheaper than a loop that guesses its end.
+    cdef lanes8 base = (lane_numbers() & 0) + offset
+    cdef size_t byte, i
+    for i in range(8):
+        byte = bits >> 8 * i & 0xFF
+        store_lanes(out, load_lanes(set_bits + 8 * byte) + base)
+        out += bit_counts[byte]
+        base += 8
+    return out
+
+
+cdef portable_void _hash_long(const uint8_t* text, size_t size, uint64_t* out) noexcept nogil:
+    out[0] = hash_bytes(text, size)  # never inlined, which keeps the common loop short
 
 
 cdef inline void _scan(Tokens* tokens, size_t size, const Alphabet* alphabet, bint avx2) noexcept nogil:
@@ -88,6 +94,8 @@ cdef inline void _scan(Tokens* tokens, size_t size, const Alphabet* alphabet, bi
     cdef uint32_t* ends = tokens.ends
     cdef uint64_t* hashes = tokens.hashes
     cdef uint64_t words = 0, signs = 0, after_word, after_sign
+    cdef const uint32_t* set_bits = SET_BITS
+    cdef const uint8_t* bit_counts = BIT_COUNTS
     cdef size_t i
     memset(text + size, c" ", 64)
     for i in range(size // 64 + 1):
@@ -95,12 +103,16 @@ cdef inline void _scan(Tokens* tokens, size_t size, const Alphabet* alphabet, bi
         _classify(text + 64 * i, alphabet, &words, &signs, avx2)
         after_word |= words << 1
         after_sign |= signs << 1
-        starts = _list_bits(starts, words & ~after_word | signs, 64 * i)
-        ends = _list_bits(ends, after_word & ~words | after_sign, 64 * i)
+        starts = _list_bits(starts, words & ~after_word | signs, 64 * i, set_bits, bit_counts)
+        ends = _list_bits(ends, after_word & ~words | after_sign, 64 * i, set_bits, bit_counts)
     tokens.count = starts - tokens.starts
     starts, ends = tokens.starts, tokens.ends
     for i in range(<size_t>tokens.count):
-        hashes[i] = hash_bytes(text + starts[i], ends[i] - starts[i])
+        size = ends[i] - starts[i]
+        if unlikely(size > 16):
+            _hash_long(text + starts[i], size, hashes + i)
+        else:
+            hashes[i] = hash_short(text + starts[i], size)
 
 
 cdef avx2_void _scan_avx2(Tokens* tokens, size_t size, const Alphabet* alphabet) noexcept nogil:
@@ -153,6 +165,14 @@ cdef class Tokenizer:
         return [self.tokens.text[self.tokens.starts[i]:self.tokens.ends[i]] for i in range(self.tokens.count)]
 
 
+cdef inline size_t _trailing_zeros(const uint8_t* word, size_t size) noexcept nogil:
+    """The hash cannot see zero bytes at the end. No token has any, but a vector file's word may."""
+    cdef size_t count = 0
+    while count < size and word[size - 1 - count] == 0:
+        count += 1
+    return count
+
+
 def hash_words(Column words):
     """Two hashes for each word: of its exact bytes, and of its token (0 unless it is just one token)."""
     cdef Tokenizer tokenizer = Tokenizer()
@@ -167,7 +187,7 @@ def hash_words(Column words):
             size = words.size(row)
             padded = <uint8_t*>reserve(&tokenizer._text, size + PADDING)
             memcpy(padded, words.cell(row), size)
-            out[0, row] = hash_bytes(padded, size)
+            out[0, row] = hash_bytes(padded, size) + _trailing_zeros(padded, size)
             whole = size <= WINDOW
             for i in range(size):
                 whole &= FOLDING.role[padded[i]] != GAP

@@ -2,16 +2,16 @@
 
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
-from .simd cimport load64
+from .simd cimport is_ascii64, load64, prefetch
 
 
 cdef inline Py_ssize_t ascii_prefix(const uint8_t* text, Py_ssize_t size) noexcept nogil:
     cdef Py_ssize_t i = 0
-    while i + 32 <= size and not (
-        (load64(text + i) | load64(text + i + 8) | load64(text + i + 16) | load64(text + i + 24))
-        & <uint64_t>0x8080808080808080ULL
-    ):
-        i += 32
+    while i + 64 <= size and is_ascii64(text + i):
+        prefetch(text + i + 2048)
+        i += 64
+    if i + 64 > size >= 64 and is_ascii64(text + size - 64):
+        return size
     while i + 8 <= size and not load64(text + i) & <uint64_t>0x8080808080808080ULL:
         i += 8
     while i < size and text[i] < 0x80:
