@@ -6,10 +6,11 @@ import json
 import math
 
 import numpy as np
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from streamlr._kernels.columns import Column, distinct, join
+from streamlr._kernels.jsonlines import Kind, pick_values
 from streamlr._kernels.numbers import format_rows, parse_named_rows, parse_numbers
 from streamlr._kernels.records import Status, screen
 from tests.support import read_rows, write
@@ -58,6 +59,28 @@ def test_json_lines_reads_what_the_json_module_writes(chunk_bytes, rows, ensure_
     assert read_rows(write("rows.jsonl", lines)) == rows
 
 
+JSON_PIECES = [*'{}[]:,"\\ -+.eE01u', '"a"', '"a":', "true", "null", "NaN", "Infinity", "\\u00e9", "\\ud83d", "\\ude00", "\\n"]
+
+
+@settings(max_examples=20 * settings().max_examples)
+@given(st.sampled_from(["%s", '"%s"', "[%s]", "{%s}"]), st.lists(st.sampled_from(JSON_PIECES), max_size=6))
+def test_json_accepts_just_what_the_json_module_does(frame, pieces):
+    line = ('{"text": %s}' % (frame % "".join(pieces))).encode()
+    status, records = np.zeros(1, np.uint8), Column(bytearray(line), np.array([0]), np.array([len(line)]))
+    [(values, kinds)] = pick_values(records, status, Column.of(["text"]))
+    try:
+        expected = json.loads(line)["text"]
+    except ValueError:
+        assert status[0] == Status.BAD_JSON
+        return
+    assert status[0] == Status.FINE
+    if kinds[0] == Kind.ABSENT:
+        assert expected is None or math.isnan(expected)
+    else:
+        text = values[0].decode(errors="surrogatepass")
+        assert repr(text if kinds[0] == Kind.STRING else json.loads(text)) == repr(expected)
+
+
 @given(rows_of(st.text('ab "\té', max_size=12)), st.sampled_from(["\n", "\r\n", "\r"]), st.booleans(), sizes)
 def test_tsv_splits_at_the_first_tab(chunk_bytes, rows, ending, has_last_ending, size):
     chunk_bytes(size)
@@ -100,7 +123,7 @@ def test_rows_of_numbers_print_as_python_does_and_read_back(values):
 
 @given(
     st.lists(
-        st.sampled_from([*map(bytes, zip(b"a\x80\x9f\xa0\xbf\xc1\xc2\xe0\xed\xef\xf0\xf4\xf5\x8f\x90")), b"a" * 33])
+        st.sampled_from([*map(bytes, zip(b"a\x80\x9f\xa0\xbf\xc1\xc2\xe0\xed\xef\xf0\xf4\xf5\x8f\x90")), b"a" * 33, "жж ж".encode() * 9])
     )
 )
 def test_utf8_is_checked_as_python_checks_it(pieces):

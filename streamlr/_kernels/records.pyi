@@ -12,6 +12,8 @@ class Status(IntEnum):
     TEXT_AFTER_QUOTE = 4
     TOO_FEW_FIELDS = 5
     TOO_MANY_FIELDS = 6
+    BAD_JSON = 7
+    TOO_DEEP = 8
 
 def find_records(
     data: np.ndarray | bytearray, size: int, quoted_delimiter: int, final: bool, most: int

@@ -47,9 +47,10 @@ class Outcome:
     @property
     def truth(self) -> np.ndarray:
         """Marks each row's labels."""
-        marks = np.zeros((len(self._batch), len(self._model.parts.labels) + 1), bool)
-        marks[self._batch.target_rows(), self._targets] = True
-        return marks[:, :-1]
+        width = len(self._model.parts.labels) + 1
+        marks = np.zeros(len(self._batch) * width, bool)
+        marks[self._batch.target_rows() * width + self._targets] = True
+        return marks.reshape(-1, width)[:, :-1]
 
     def sums(self) -> Sums:
         if self._model.task == "rating":
@@ -121,7 +122,6 @@ def evaluate(
 ) -> tuple[dict[str, Any], list[Mistake]]:
     """All the figures. Each class also has a "curve" of (threshold, precision, recall) for plotting."""
     judge, labels = Judge(model, options), model.labels
-    # The two labels of a binary model rank the rows in opposite orders, but ties and curves are their own.
     ranking = Ranking(len(labels), run.temp_dir) if labels else None
     bad_rows, mistakes = BadRows(), []
 

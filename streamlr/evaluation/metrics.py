@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from streamlr._kernels.tallies import tally_classes
 from streamlr.evaluation.statistics import mean_interval, wilson_interval
 from streamlr.model.model import LABEL_THRESHOLD
 
@@ -38,22 +39,14 @@ def _calibration_sums(confidence: np.ndarray, came_true: np.ndarray) -> np.ndarr
 
 def class_sums(probabilities: np.ndarray, best: np.ndarray, truth: np.ndarray) -> Sums:
     """A true label that the model lacks has the number len(labels)."""
-    rows, labels = probabilities.shape
-    starts, flat, truth = np.arange(rows) * labels, probabilities.reshape(-1), truth.astype(np.intp)
-    losses = -np.log(np.maximum(flat[(starts + truth)[truth < labels]], _SMALLEST_PROBABILITY))
-    right = best == truth
-    cells, counts = np.unique((truth * labels + best)[~right], return_counts=True)
-    arrays = {
-        "rows": np.array([rows, np.count_nonzero(right)]),
-        "loss": _loss_sums(losses),
-        "calibration": _calibration_sums(flat[starts + best], right),
-        "labels": np.array(
-            [np.bincount(column, minlength=labels + 1)[:labels] for column in (best[right], best, truth)]
-        ),
-    }
-    return Sums(
-        arrays, Counter({divmod(cell, labels): n for cell, n in zip(cells.tolist(), counts.tolist(), strict=True)})
-    )
+    (rows, labels), wrong = probabilities.shape, np.flatnonzero(best != truth)
+    bins, counts, likelihoods = np.zeros((3, CALIBRATION_BINS)), np.zeros((3, labels), np.int64), np.empty(rows)
+    tally_classes(probabilities, best, truth, bins, counts, likelihoods)
+    losses = -np.log(np.maximum(likelihoods[truth < labels], _SMALLEST_PROBABILITY))
+    cells, sizes = np.unique(truth[wrong] * np.int64(labels) + best[wrong], return_counts=True)
+    confusions = Counter({divmod(cell, labels): n for cell, n in zip(cells.tolist(), sizes.tolist(), strict=True)})
+    arrays = {"rows": np.array([rows, rows - len(wrong)]), "loss": _loss_sums(losses)}
+    return Sums(arrays | {"calibration": bins, "labels": counts}, confusions)
 
 
 def multi_label_sums(probabilities: np.ndarray, best: np.ndarray, truth: np.ndarray, right: np.ndarray) -> Sums:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from streamlr.errors import DataError
 from streamlr.reading import streams
 from streamlr.reading.binary import npy_chunks, parquet_chunks
+from streamlr.reading.jsonlines import JsonParser
 from streamlr.reading.lines import DenseParser, FastTextParser, LineParser, TextParser
-from streamlr.reading.objects import JsonParser, json_object
 from streamlr.reading.records import Chunk, Origin, Piece, Request
 from streamlr.reading.streams import Stream
 from streamlr.reading.tables import TableParser, has_csv_header
@@ -17,20 +17,13 @@ from streamlr.system.sections import a_file_of, kind_of
 _EXTENSIONS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
 _EXTENSIONS |= {".parquet": "parquet", ".npy": "npy"}
 _DENSE_ROW = re.compile(rb"[^\t]*(?:(?:\t-?\d+\.\d{6})+|(?:\t[-+]?[\d.]+(?:[eE][-+]?\d+)?){4,})\s*")
+_JSON_ROW = re.compile(rb'\s*\{\s*(?:"[^"]*"\s*:|\}?\s*$)')
 _FASTTEXT_ROW = re.compile(rb"\s*__label__|.*\s__label__\S+\s*$")
 
 
 def _whole_lines(stream: Stream) -> bytes:
     head = stream.head
     return head[: head.rfind(b"\n") + 1 or None] if len(head) >= streams.HEAD_BYTES else head
-
-
-def _is_json(line: bytes) -> bool:
-    try:
-        json_object(line)
-    except ValueError:
-        return line.lstrip().startswith(b'{"') and line.rstrip().endswith(b"}")
-    return True
 
 
 def _text_format(stream: Stream, named: str | None, request: Request) -> str:
@@ -46,7 +39,7 @@ def _text_format(stream: Stream, named: str | None, request: Request) -> str:
         return "dense"
     if named:
         return named
-    if lines[0].lstrip().startswith(b"{") and _is_json(lines[0]):
+    if _JSON_ROW.match(lines[0]):
         return "jsonl"
     if has_csv_header(head, request):
         return "csv"

@@ -1,5 +1,6 @@
 """From label cells to targets: one spelling for each label, label maps, and rows that have no usable label."""
 
+import json
 import math
 import re
 import unicodedata
@@ -97,7 +98,10 @@ class LabelReader:
         if cell.startswith("__label__"):
             return cell.replace("__label__", " ").split()
         if cell[:1] + cell[-1:] == "[]" and (self._task == "multi-label" or cell[1] in "\"'"):
-            return [part.strip().strip("\"'") for part in cell[1:-1].split(",")]
+            try:
+                return [str(label) for label in json.loads(cell, parse_float=str)]
+            except (RecursionError, ValueError):  # as Python prints a list
+                return [part.strip().strip("'") for part in cell[1:-1].split(",")]
         return cell.split(",") if self._task == "multi-label" else [cell]
 
     def _mapped(self, label: str) -> str:
@@ -163,11 +167,11 @@ class LabelReader:
         else:
             values = np.array([names.setdefault(label, len(names)) for label in flat], np.uint32)
         edges, targets = _take_lists(np.cumsum([0, *(len(labels or ()) for labels in lists)]), values, codes[rows])
-        batch = Batch(take(records.features, rows), edges, targets, weights[rows], [], [], records.origin, bad_rows)
+        batch = Batch(records.features if len(rows) == len(records) else take(records.features, rows), edges, targets, weights[rows], [], [], records.origin, bad_rows)
         if names:
             # Only labels of rows that stay, in the order in which those rows bring them.
             first = np.full(len(names), len(targets))
-            first[targets[::-1]] = np.arange(len(targets))[::-1]
+            np.minimum.at(first, targets, np.arange(len(targets)))
             order = np.argsort(first, kind="stable")[: np.count_nonzero(first < len(targets))]
             renumber = np.zeros(len(names), np.uint32)
             renumber[order] = np.arange(len(order))

@@ -1,10 +1,8 @@
-"""Rows that come as Python values: JSON Lines, iterables and data frames."""
+"""Rows that come as Python values: iterables and data frames."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,79 +10,9 @@ import numpy as np
 from streamlr._kernels.columns import Column
 from streamlr.errors import DataError
 from streamlr.reading import streams
-from streamlr.reading.lines import LineParser, problems_of
 from streamlr.reading.naming import Selection, select_columns
-from streamlr.reading.records import Chunk, Origin, Records, Request, cells_of, column_of, joined_texts, rows_that_fit
+from streamlr.reading.records import Chunk, Origin, Records, Request, column_of, joined_texts, rows_that_fit
 from streamlr.system.parallel import ordered_map
-
-
-def _records(origin: Origin, lines: np.ndarray, selection: Selection, values: Callable[[int], list[Any]]) -> Records:
-    """`values(i)` gives column i."""
-    texts = [values(index) for index in selection.text]
-    records = Records(origin, lines, joined_texts([column_of(text) for text in texts]))
-    for text in texts:
-        if not {list, dict}.isdisjoint(map(type, text)):
-            nested = (row for row, value in enumerate(text) if isinstance(value, list | dict))
-            records.problems.update(dict.fromkeys(nested, "the text is a list or an object, not a string"))
-    records.label = None if selection.label is None else column_of(values(selection.label))
-    records.weight = None if selection.weight is None else column_of(values(selection.weight))
-    records.kept = [cells_of(values(index)) for index in selection.keep]
-    return records
-
-
-def json_object(line: bytes) -> dict[str, Any]:
-    """Raises ValueError with the reason if the line is anything else."""
-    try:
-        value = json.loads(line.decode(errors="replace"))
-    except RecursionError:
-        raise ValueError("the JSON is nested too deeply") from None
-    except ValueError as error:
-        reason = f"{error.msg}, at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
-        raise ValueError(f"the line is not one JSON object: {reason}") from None
-    if not isinstance(value, dict):
-        raise ValueError("the line is not a JSON object; JSON Lines has one object a line")
-    return value
-
-
-class JsonParser(LineParser):
-    def __init__(self, name: str, head: bytes, request: Request) -> None:
-        import msgspec
-
-        keys: dict[str, Any] = {}
-        first_error = None
-        for number, line in enumerate(head.split(b"\n"), 1):
-            try:
-                keys |= dict.fromkeys(json_object(line) if line.strip() else ())
-            except ValueError as error:
-                first_error = first_error or f"{name}:{number}: {error}"
-        if first_error and not keys:
-            raise DataError(first_error)
-        self._names = list(keys)
-        self._selection = select_columns(name, self._names, request)
-        attributes = {f"_{index}": self._names[index] for index in self._selection.used}
-        try:
-            renamed = msgspec.defstruct("Row", [(a, Any, None) for a in attributes], rename=attributes, gc=False)
-        except ValueError as error:
-            raise DataError(f"{name}: a key cannot be used: {error}") from None
-        self._row, self._decode = renamed, msgspec.json.Decoder(renamed).decode
-
-    def parse(self, origin: Origin, lines: np.ndarray, records: Column, status: np.ndarray) -> Records:
-        problems = problems_of(status, {})
-        data, decode, rows = memoryview(records.data), self._decode, []
-        for start, end in zip(records.starts.tolist(), records.ends.tolist(), strict=True):
-            try:
-                rows.append(decode(data[start:end]))
-            except (ValueError, RecursionError):
-                # Python's own json writes NaN and half surrogate pairs, which the strict decoder refuses.
-                try:
-                    values = json_object(bytes(data[start:end]))
-                except ValueError as error:
-                    values = {}
-                    problems.setdefault(len(rows), str(error))
-                rows.append(self._row(*(values.get(self._names[index]) for index in self._selection.used)))
-        result = _records(origin, lines, self._selection, lambda index: list(map(attrgetter(f"_{index}"), rows)))
-        result.problems |= problems
-        return result
 
 
 def batched(items: Iterable[Any], most_rows: int, text_of: Callable[[Any], Any] | None = None) -> Iterator[list[Any]]:
@@ -115,8 +43,12 @@ def map_texts(
 
 def _row_chunks(rows: Iterable[Sequence[Any]], selection: Selection, request: Request) -> Iterator[Chunk]:
     def parse(batch: list[Sequence[Any]], first: int) -> Records:
-        lines = np.arange(first, first + len(batch))
-        return _records(Origin("the input", unit="row"), lines, selection, lambda index: [row[index] for row in batch])
+        def column(index: int | None) -> Any:
+            return None if index is None else column_of(row[index] for row in batch)
+
+        origin, lines = Origin("the input", unit="row"), np.arange(first, first + len(batch))
+        texts = joined_texts([column(index) for index in selection.text])
+        return Records(origin, lines, texts, column(selection.label), column(selection.weight))
 
     first = 1
     for batch in batched(rows, request.most_rows, lambda row: row[selection.text[-1]]):

@@ -29,7 +29,7 @@ class Request:
     weight_column: str | None = None
     keep: tuple[str, ...] = ()
     raw: bool = False  # the records as they stand in the file
-    most_rows: int = 1 << 13  # in one chunk
+    most_rows: int = 1 << 14  # in one chunk
     remembered: InputOptions = field(default_factory=InputOptions)  # how a model's training input was read
     known_labels: tuple[str, ...] = ()
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_END: Any = object()
 
 
 def thread_count(threads: int | None) -> int:
@@ -17,59 +18,66 @@ def thread_count(threads: int | None) -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class _Workers:
+    """Each worker takes the next item, queues a box for its outcome, and then fills that box."""
+
+    def __init__(self, function: Callable[[Any], Any], items: Iterator[Any], ahead: int) -> None:
+        self._function, self._items = function, items
+        self._fetching, self.room = threading.Lock(), threading.Semaphore(ahead)
+        self.boxes: SimpleQueue[SimpleQueue[tuple[Any, BaseException | None]]] = SimpleQueue()
+        self.stopped = False
+
+    def start(self, count: int) -> None:
+        # A worker may be stuck reading a pipe; it must not keep the process alive.
+        threading.Thread(target=self._work, args=(count - 1,), daemon=True).start()
+
+    def _work(self, others: int) -> None:
+        while self.room.acquire() and self._do_one(others):
+            others = 0
+
+    def _do_one(self, others: int) -> bool:
+        box: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+        try:
+            with self._fetching:
+                if self.stopped:
+                    return False
+                try:
+                    item = next(self._items, _END)
+                except BaseException:
+                    self.stopped = True
+                    raise
+                finally:
+                    self.boxes.put(box)
+                self.stopped |= item is _END
+            if others and item is not _END:  # one more thread for each item found, so a small input starts few
+                self.start(others)
+            box.put((item if item is _END else self._function(item), None))
+        except BaseException as error:
+            box.put((None, error))
+        return not self.stopped
+
+
 def ordered_map(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int | None, ahead: int | None = None
 ) -> Iterator[Result]:
     """Like map(). The workers fetch the items too, so a result never waits for input that has not come."""
-    workers = thread_count(threads)
-    if workers == 1:
+    count = thread_count(threads)
+    if count == 1:
         yield from map(function, items)
         return
-
-    remaining = iter(items)
-    fetching, stopped = threading.Lock(), threading.Event()
-    room = threading.Semaphore(ahead or 2 * workers)
-    promised: SimpleQueue[SimpleQueue[tuple[Any, BaseException | None]]] = SimpleQueue()
-
-    def work(others: int) -> None:
-        while room.acquire():
-            outcome: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
-            with fetching:
-                if stopped.is_set():
-                    return
-                try:
-                    item = next(remaining)
-                except BaseException as error:
-                    stopped.set()
-                    outcome.put((None, error))
-                    return
-                finally:
-                    promised.put(outcome)
-            try:
-                if others:  # one more thread for each item found, so a small input starts few
-                    start(others - 1)
-                    others = 0
-                outcome.put((function(item), None))
-            except BaseException as error:
-                outcome.put((None, error))
-            del item
-
-    def start(others: int) -> None:
-        # A worker may be stuck reading a pipe; it must not keep the process alive.
-        threading.Thread(target=work, args=(others,), daemon=True).start()
-
-    start(workers - 1)
+    workers = _Workers(function, iter(items), ahead or 2 * count)
+    workers.start(count)
     try:
         while True:
-            result, error = promised.get().get()
-            if isinstance(error, StopIteration):
-                return
+            result, error = workers.boxes.get().get()
             if error is not None:
                 raise error
+            if result is _END:
+                return
             yield result
-            room.release()
+            workers.room.release()
     finally:
-        stopped.set()
-        room.release(workers)
-        while not promised.empty():
-            promised.get().get()
+        workers.stopped = True
+        workers.room.release(count)
+        while not workers.boxes.empty():
+            workers.boxes.get().get()

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from streamlr._kernels.files import read_pieces
 from streamlr.errors import StreamlrError
 from streamlr.system.outputs import PathName
 
@@ -63,14 +64,16 @@ class Spill:
         return start
 
     def read_into(self, out: np.ndarray, offset: int) -> np.ndarray:
+        return self.gather(out, [offset], [out.nbytes], [0])
+
+    def gather(self, out: np.ndarray, offsets: Any, sizes: Any, places: Any) -> np.ndarray:
+        """Read pieces of the file to these places in `out`, all in bytes."""
         # A copy in another process opens the file for each read, so thousands of them need no descriptors.
         descriptor = os.open(self.path, os.O_RDONLY) if self._descriptor is None else self._descriptor
         try:
-            data = memoryview(out.reshape(-1).view(np.uint8))
-            while data:
-                if not (size := os.preadv(descriptor, [data], offset)):
-                    raise StreamlrError(f"a temporary file in {self.folder} was cut short")
-                data, offset = data[size:], offset + size
+            pieces = np.array([offsets, sizes, places], np.int64).T
+            if not read_pieces(descriptor, pieces, out.reshape(-1).view(np.uint8)):
+                raise StreamlrError(f"a temporary file in {self.folder} was cut short")
         finally:
             if self._descriptor is None:
                 os.close(descriptor)

@@ -38,10 +38,8 @@ class Block:
         return int(self.pieces[:, 2].sum())
 
     def read(self) -> Rows:
-        words, filled = np.empty(self.size // 4, np.uint32), 0
-        for offset, size, _ in self.pieces.tolist():
-            self.spill.read_into(words[filled : (filled := filled + size)], offset)
-        return words, self.rows
+        words, sizes = np.empty(self.size // 4, np.uint32), 4 * self.pieces[:, 1]
+        return self.spill.gather(words, self.pieces[:, 0], sizes, np.cumsum(sizes) - sizes), self.rows
 
     def stream(self) -> Iterator[Rows]:
         """The rows of a block of any size, a little at a time."""

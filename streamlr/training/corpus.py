@@ -87,9 +87,10 @@ class Corpus:
             sizes = np.full(block.rows, 4 * self.dimension)
         ends = np.cumsum(sizes, dtype=np.int64)
         starts, data, offset = ends - sizes, np.empty(block.feature_bytes, np.uint8), block.offset + facts.nbytes
-        # A few rows cost less to read one by one than their whole block does.
-        for start, end in zip(starts[rows], ends[rows], strict=True) if len(rows) < 24 else [(0, len(data))]:
-            self._spill.read_into(data[start:end], offset + start)
+        if 8 * len(rows) < block.rows and 2048 * len(rows) < len(data):  # cheaper than reading the whole block
+            self._spill.gather(data, offset + starts[rows], sizes[rows], starts[rows])
+        else:
+            self._spill.read_into(data, offset)
         features = data.view(np.float32).reshape(block.rows, -1) if self.dimension else Column(data, starts, ends)
         targets = facts[3 * block.rows :]
         if self._label_numbers is not None:

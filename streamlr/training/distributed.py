@@ -123,7 +123,7 @@ class ShardedSet(TrainingSet):
                 total += loss
                 change[moved] += cells
                 movers[moved] += 1
-                learner.dense += dense / shards
+                learner.dense += dense / shards * T.get("d", 1)
                 learner.bias += bias / shards
             learner.cells += change / (np.maximum(movers, 1)[:, None] ** T.get("p", 1) * boost ** T.get("q", 0))
             snapshot.discard()

@@ -138,8 +138,7 @@ cdef class Featurizer:
         """Fill self.row. Memory follows the distinct features of a long text, not its length."""
         cdef Row* row = &self.row
         cdef Tokens* tokens = &self.tokenizer.tokens
-        cdef Py_ssize_t i, window, known, merged = 0
-        cdef uint32_t* rows
+        cdef Py_ssize_t i, window, merged = 0
         row.count = row.tokens = row.known_tokens = self._history = 0
         memset(row.mean, 0, 8 * self.dimension)
         while size:
@@ -148,10 +147,9 @@ cdef class Featurizer:
             text, size = text + window, size - window
             row.tokens += tokens.count
             if self.dimension:
-                rows = <uint32_t*>reserve(&self._rows, 4 * tokens.count)
-                known = self.words.find_known(tokens.hashes, tokens.count, rows)
-                self.words.add_rows(rows, known, row.mean)
-                row.known_tokens += known
+                row.known_tokens += self.words.add_vectors(
+                    tokens.hashes, tokens.count, row.mean, &self._rows, &self._scratch
+                )
             if self.ngrams:
                 self._add_word_grams()
             if self.longest_chars:
@@ -159,8 +157,9 @@ cdef class Featurizer:
             if row.count > (merged + merged // 2 if size else merged):
                 self._merge_repeats(merged)
                 merged = row.count
-        for i in range(self.dimension if row.known_tokens else 0):
-            row.mean[i] /= row.known_tokens
+        cdef double share = 1.0 / max(1, row.known_tokens)
+        for i in range(self.dimension):
+            row.mean[i] *= share
         for i in range(row.count if self.term_value == LOG_COUNT else 0):
             if row.values[i] > 1:
                 row.values[i] = 1 + log(row.values[i])

@@ -21,19 +21,20 @@ cdef struct Sparse:
 
 
 cdef inline float _sum_pairs(const float* cells, Sparse row, float* score) noexcept nogil:
-    """sum_cells for one output and no values."""
-    cdef float2 s0 = zero_pair(), s1 = s0, s2 = s0, s3 = s0
-    cdef size_t i
-    for i in range(row.count // 4):
-        s0 += load_pair(cells + row.places[4 * i])
-        s1 += load_pair(cells + row.places[4 * i + 1])
-        s2 += load_pair(cells + row.places[4 * i + 2])
-        s3 += load_pair(cells + row.places[4 * i + 3])
-    for i in range(row.count - row.count % 4, row.count):
-        s0 += load_pair(cells + row.places[i])
-    s0 = (s0 + s1) + (s2 + s3)
-    score[0] = lane(s0, 1)
-    return lane(s0, 0)
+    """sum_cells for one output and no values. It adds in the order of eight lanes, as the scorer's AVX2 loop does."""
+    cdef float2[8] sums
+    cdef size_t block, i, whole = row.count - row.count % 8
+    for i in range(8):
+        sums[i] = zero_pair()
+    for block in range(row.count // 8):
+        for i in range(8):
+            sums[i] += load_pair(cells + row.places[8 * block + i])
+    for i in range(8):
+        if whole + i < row.count:
+            sums[i] += load_pair(cells + row.places[whole + i])
+    cdef float2 total = ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]))
+    score[0] = lane(total, 1)
+    return lane(total, 0)
 
 
 cdef inline void _prefetch_cells(const float* feature, size_t outputs) noexcept nogil:

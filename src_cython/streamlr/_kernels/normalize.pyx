@@ -4,8 +4,8 @@ Letters are case-folded and decomposed, white space becomes a space, and a chara
 by itself gets a space on each side. build_unicode_table.py describes the table that says which is which.
 """
 
-from libc.stdint cimport uint8_t, uint32_t
-from libc.string cimport memcpy, memmove
+from libc.stdint cimport uint8_t, uint16_t, uint32_t
+from libc.string cimport memcpy, memmove, memset
 
 from .buffers cimport Buffer, reserve
 from .simd cimport unlikely
@@ -36,6 +36,22 @@ cdef inline uint32_t _entry(uint32_t code) noexcept nogil:
 
 cdef inline uint32_t _combining_class(uint32_t code) noexcept nogil:
     return _entry(code) >> 6 & 0xFF
+
+
+cdef uint8_t[1 << 16] PLAIN_PAIRS  # two bytes that may stand side by side in text that needs no change
+cdef uint32_t _code, _byte
+for _code in range(0x80, 0x800):
+    PLAIN_PAIRS[0xC0 | _code >> 6 | (0x80 | _code & 0x3F) << 8] = _entry(_code) == WORD
+for _byte in range(256):
+    memset(&PLAIN_PAIRS[_byte << 8], not is_continuation(_byte), 0xC0)
+
+
+cdef inline Py_ssize_t _plain_prefix(const uint8_t* text, Py_ssize_t size) noexcept nogil:
+    """The length of a run of ASCII and unchanged two-byte letters, such as most Russian or Greek. It may stop early."""
+    cdef Py_ssize_t i = 0
+    while i + 1 < size and PLAIN_PAIRS[(<const uint16_t*>(text + i))[0]]:
+        i += 1
+    return i - is_continuation(text[i])
 
 
 cdef Py_ssize_t _insert_mark(uint32_t code, uint8_t* out, Py_ssize_t size) noexcept nogil:
@@ -88,6 +104,10 @@ cdef Py_ssize_t normalize(const uint8_t* text, Py_ssize_t size, bint verbatim, B
             else:
                 length = ascii_prefix(text + i, size - i)
                 memcpy(out + written, text + i, length)
+            i, written = i + length, written + length
+            continue
+        if text[i] >> 5 == 6 and (length := _plain_prefix(text + i, min(size - i, 512))):
+            memcpy(out + written, text + i, length)
             i, written = i + length, written + length
             continue
         length = decode(text + i, size - i, &code)

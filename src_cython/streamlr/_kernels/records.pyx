@@ -4,13 +4,9 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memchr, memcmp, memmove
 
 from .columns cimport Column
-from .utf8 cimport ascii_prefix, decode
+from .utf8 cimport ascii_prefix, decode, is_continuation
 
 import numpy as np
-
-
-cpdef enum Status:
-    FINE, BLANK, NOT_UTF8, OPEN_QUOTE, TEXT_AFTER_QUOTE, TOO_FEW_FIELDS, TOO_MANY_FIELDS
 
 
 cdef inline const uint8_t* _find(const uint8_t* start, const uint8_t* end, uint8_t byte) noexcept nogil:
@@ -96,11 +92,25 @@ def find_records(data, Py_ssize_t size, int quoted_delimiter, bint final, Py_ssi
     return Column(data, table[0, :count], table[1, :count]), table[0, :count + 1], table[2, :count + 1]
 
 
+cdef inline bint _has_only_short_characters(const uint8_t* text) noexcept nogil:
+    """Whether 64 bytes, and the one after, are valid characters of one or two bytes. The compiler vectorizes this."""
+    cdef uint8_t wrong = 0
+    cdef int i
+    for i in range(64):
+        wrong |= (text[i] >= 0xE0) | (text[i] >> 1 == 0x60) | ((text[i] >= 0xC0) ^ is_continuation(text[i + 1]))
+    return not wrong
+
+
 cdef inline bint _is_utf8(const uint8_t* text, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t length, i = ascii_prefix(text, size)
+    cdef Py_ssize_t length, retry_from = 0, i = ascii_prefix(text, size)
     cdef uint32_t code
     while i < size:
-        if text[i] >= 0x80:
+        if i >= retry_from and text[i] >> 5 == 6 and i + 64 < size:
+            if _has_only_short_characters(text + i):
+                i += 64 + is_continuation(text[i + 64])
+            else:
+                retry_from = i + 32
+        elif text[i] >= 0x80:
             length = decode(text + i, size - i, &code)
             if length == 0:
                 return False

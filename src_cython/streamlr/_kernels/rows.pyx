@@ -26,7 +26,7 @@ cdef inline void _keep_known(Slots slots, Row* row, Packed* packed, uint32_t* pl
         probe(slots, row.keys, count, places, avx2)
         for block in range((count + 7) // 8):
             i = 8 * block
-            gather_triples(cells, slots.cells, places + i, avx2)
+            gather_triples(cells, slots.cells, places + i)
             store_lanes(row.keys + i, cells[0] ^ load_lanes(row.keys + i))
             store_lanes(places + i, cells[1])
         # Kept apart from the loop above, so that no store waits on one of its cache misses.

@@ -42,16 +42,16 @@ cdef inline void _add_dense(const Weights* w, float* vector, float* scores) noex
         scores[k] += dot(w.dense + k * w.dimension, vector, w.dimension)
 
 
-cdef inline float _sum_triples(Slots slots, const Row* row, Scratch scratch, bint avx2) noexcept nogil:
-    """locate and sum_cells in one pass, for one output and no values: the default binary model."""
+cdef inline float _sum_triples(Slots slots, const Row* row, Scratch scratch) noexcept nogil:
+    """locate and sum_cells in one pass of AVX2, for one output and no values: the default binary model."""
     cdef size_t i, block
     cdef lanes8[3] cells
     cdef lanes8 found, positions = lane_numbers(), count = (lane_numbers() & 0) + <uint32_t>row.count
     cdef float8 length = splat8(0), score = splat8(0)
-    probe(slots, row.keys, row.count, scratch.places, avx2)
+    probe(slots, row.keys, row.count, scratch.places, True)
     for block in range((<size_t>row.count + 7) // 8):
         i = 8 * block
-        gather_triples(cells, slots.cells, scratch.places + i, avx2)
+        gather_triples(cells, slots.cells, scratch.places + i)
         found = equal_lanes(cells[0], load_lanes(row.keys + i)) & lower_lanes(positions, count)
         length += lanes_as_floats(cells[1] & found)
         score += lanes_as_floats(cells[2] & found)
@@ -65,8 +65,8 @@ cdef inline void _score(const Weights* w, const Row* row, Scratch scratch, bint 
     cdef const float* cells = <const float*>w.slots.cells + 1
     cdef size_t i
     cdef float length
-    if w.outputs == 1 and row.values == NULL:
-        length = _sum_triples(w.slots, row, scratch, avx2)
+    if avx2 and w.outputs == 1 and row.values == NULL:
+        length = _sum_triples(w.slots, row, scratch)
     else:
         locate(w.slots, row.keys, row.count, scratch.places, avx2)
         length = sum_cells(cells, sparse, w.outputs, scratch.scores)

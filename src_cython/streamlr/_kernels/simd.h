@@ -14,7 +14,7 @@ typedef float float8 __attribute__((vector_size(32), aligned(4), may_alias));
 #define splat8(x) ((float8){(x), (x), (x), (x), (x), (x), (x), (x)})
 #define sum8(v) ((((v)[0] + (v)[4]) + ((v)[2] + (v)[6])) + (((v)[1] + (v)[5]) + ((v)[3] + (v)[7])))
 
-/* Eight 32-bit integers. Eight plain loads beat the gather instruction, and need no AVX2. */
+/* Eight 32-bit integers. Eight plain loads beat the gather instruction. */
 typedef uint32_t lanes8 __attribute__((vector_size(32), aligned(4), may_alias));
 #define load_lanes(p) (*(const lanes8 *)(p))
 #define store_lanes(p, v) (*(lanes8 *)(p) = (v))
@@ -49,39 +49,34 @@ static inline uint64_t fold_multiply(uint64_t a, uint64_t b) {
 #include <immintrin.h>
 #define AVX2_TARGET target("avx2,bmi,bmi2,popcnt")
 #define avx2_void __attribute__((AVX2_TARGET, flatten, noinline)) void
+#define AVX2_INLINE static inline __attribute__((AVX2_TARGET))
 #define cpu_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
 
-/* One bit for each of 32 bytes in an ASCII set. Bit h of set[l] stands for byte 16h + l. */
-static inline __attribute__((AVX2_TARGET)) uint32_t ascii_set_mask32(const uint8_t *text, const uint8_t *set) {
-    __m256i bytes = _mm256_loadu_si256((const __m256i *)text);
-    __m256i column = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)set)), bytes);
-    __m256i high = _mm256_and_si256(_mm256_srli_epi16(bytes, 4), _mm256_set1_epi8(15));
-    __m256i bit = _mm256_shuffle_epi8(_mm256_set1_epi64x((long long)0x8040201008040201ULL), high);
-    return _mm256_movemask_epi8(_mm256_cmpeq_epi8(_mm256_and_si256(column, bit), bit));
-}
-
-static inline __attribute__((AVX2_TARGET)) uint32_t non_ascii_mask32(const uint8_t *text) {
-    return _mm256_movemask_epi8(_mm256_loadu_si256((const __m256i *)text));
+AVX2_INLINE uint64_t top_bits_avx2(const uint8_t *bytes) {
+    uint32_t low = _mm256_movemask_epi8(_mm256_loadu_si256((const __m256i *)bytes));
+    return low | (uint64_t)_mm256_movemask_epi8(_mm256_loadu_si256((const __m256i *)bytes + 1)) << 32;
 }
 
 /* One bit for each of eight lanes that is zero. */
-static inline __attribute__((AVX2_TARGET)) uint32_t zero_lanes(const lanes8 *lanes) {
+AVX2_INLINE uint32_t zero_lanes(const lanes8 *lanes) {
     return _mm256_movemask_ps((__m256)_mm256_cmpeq_epi32((__m256i)*lanes, _mm256_setzero_si256()));
 }
 
 /* out[i] = lanes[order[i]] */
-static inline __attribute__((AVX2_TARGET)) void store_reordered(uint32_t *out, const lanes8 *lanes, const uint8_t *order) {
+AVX2_INLINE void store_reordered(uint32_t *out, const lanes8 *lanes, const uint8_t *order) {
     __m256i wide_order = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)order));
     store_lanes(out, (lanes8)_mm256_permutevar8x32_epi32((__m256i)*lanes, wide_order));
 }
 
-static inline __attribute__((AVX2_TARGET)) void scale_lanes_avx2(lanes8 *lanes, uint32_t factor) {
+/* lanes[i] = lanes[i] * factor >> 32 */
+AVX2_INLINE void scale_lanes(lanes8 *lanes, uint32_t factor) {
     __m256i wide = _mm256_set1_epi32(factor), even = _mm256_mul_epu32((__m256i)*lanes, wide);
     __m256i odd = _mm256_mul_epu32(_mm256_srli_epi64((__m256i)*lanes, 32), wide);
     *lanes = (lanes8)_mm256_blend_epi32(_mm256_srli_epi64(even, 32), odd, 0xAA);
 }
 
-static inline __attribute__((AVX2_TARGET)) void gather_triples_avx2(lanes8 *out, const uint32_t *table, const uint32_t *at) {
+/* out[j][i] = table[at[i] + j], for j up to 2. One more word is read. */
+AVX2_INLINE void gather_triples(lanes8 *out, const uint32_t *table, const uint32_t *at) {
     __m256 rows[4];
     for (int i = 0; i < 4; i++) rows[i] = _mm256_loadu2_m128((const float *)table + at[i + 4], (const float *)table + at[i]);
     __m256 front = _mm256_unpacklo_ps(rows[0], rows[1]), back = _mm256_unpacklo_ps(rows[2], rows[3]);
@@ -101,25 +96,23 @@ static inline int is_ascii64(const uint8_t *text) {
     return all < 0x80;
 }
 
-#define scale_lanes_avx2(lanes, factor) ((void)0)
-#define gather_triples_avx2(out, table, at) ((void)0)
+#define scale_lanes(lanes, factor) ((void)0)
+#define gather_triples(out, table, at) ((void)0)
 #define zero_lanes(lanes) 0
 #define store_reordered(out, lanes, order) ((void)0)
 #define avx2_void portable_void
 #define cpu_has_avx2() 0
-#define ascii_set_mask32(text, set) 0
-#define non_ascii_mask32(text) 0
+#define top_bits_avx2(bytes) 0
 #endif
 
-/* lanes[i] = lanes[i] * factor >> 32 */
-static inline void scale_lanes(lanes8 *lanes, uint32_t factor, int avx2) {
-    if (avx2) scale_lanes_avx2(lanes, factor);
-    else for (int i = 0; i < 8; i++) (*lanes)[i] = (uint64_t)(*lanes)[i] * factor >> 32;
-}
-
-/* out[j][i] = table[at[i] + j], for j up to 2. One more word may be read. */
-static inline void gather_triples(lanes8 *out, const uint32_t *table, const uint32_t *at, int avx2) {
-    if (avx2) gather_triples_avx2(out, table, at);
-    else for (int j = 0; j < 3; j++) out[j] = gather_lanes(table + j, at);
+/* The top bit of each of 64 bytes. */
+static inline uint64_t top_bits(const uint8_t *bytes, int avx2) {
+    if (avx2) return top_bits_avx2(bytes);
+    uint64_t bits = 0, eight;
+    for (int i = 0; i < 64; i += 8) {
+        __builtin_memcpy(&eight, bytes + i, 8);
+        bits |= (eight & 0x8080808080808080ULL) * 0x0002040810204081ULL >> 56 << i;
+    }
+    return bits;
 }
 #endif

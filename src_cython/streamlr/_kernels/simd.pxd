@@ -26,21 +26,20 @@ cdef extern from "simd.h" nogil:
     float8 lanes_as_floats(lanes8 bits)
     lanes8 gather_lanes(const uint32_t* table, const uint32_t* indices)
     lanes8 gather_masked(const uint16_t* table, const uint32_t* indices, uint32_t mask)
-    void gather_triples(lanes8* out, const uint32_t* table, const uint32_t* indices, bint avx2)
-    void scale_lanes(lanes8* lanes, uint32_t factor, bint avx2)
 
     const uint8_t* ONES_THEN_ZEROS  # 16 bytes of each
 
     bint unlikely(bint condition)
     bint is_ascii64(const uint8_t* text)
+    uint64_t top_bits(const uint8_t* bytes, bint avx2)
     bint cpu_has_avx2()
     uint64_t fold_multiply(uint64_t a, uint64_t b)
 
     # Only for code that runs when use_avx2 is set.
     uint32_t zero_lanes(const lanes8* lanes)
     void store_reordered(uint32_t* out, const lanes8* lanes, const uint8_t* order)
-    uint32_t ascii_set_mask32(const uint8_t* text, const uint8_t* members)
-    uint32_t non_ascii_mask32(const uint8_t* text)
+    void gather_triples(lanes8* out, const uint32_t* table, const uint32_t* indices)
+    void scale_lanes(lanes8* lanes, uint32_t factor)
 
     void prefetch "__builtin_prefetch" (const void* address)
     int count_bits "__builtin_popcountll" (uint64_t bits)

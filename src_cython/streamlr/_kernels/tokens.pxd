@@ -5,12 +5,6 @@ from .buffers cimport Buffer
 from .simd cimport ONES_THEN_ZEROS, fold_multiply, load64, unlikely
 
 
-cdef struct Alphabet:
-    uint8_t[256] role
-    uint8_t[16] words, signs  # the same ASCII bytes again, as bit sets
-    uint8_t case_bit
-
-
 cdef struct Tokens:
     uint8_t* text  # normalized
     uint32_t* starts
@@ -22,7 +16,6 @@ cdef struct Tokens:
 @cython.final
 cdef class Tokenizer:
     cdef Tokens tokens
-    cdef const Alphabet* alphabet
     cdef bint verbatim
     cdef Buffer _text, _starts, _ends, _hashes
 

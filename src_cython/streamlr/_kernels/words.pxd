@@ -1,6 +1,8 @@
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
+from .buffers cimport Buffer
+
 
 @cython.final
 cdef class WordTable:
@@ -11,5 +13,7 @@ cdef class WordTable:
     cdef bint doubles
     cdef Py_ssize_t dimension
 
-    cdef Py_ssize_t find_known(self, const uint64_t* hashes, Py_ssize_t count, uint32_t* rows) noexcept nogil
-    cdef void add_rows(self, const uint32_t* rows, Py_ssize_t count, double* total) noexcept nogil
+    cdef Py_ssize_t _find_known(self, const uint64_t* wanted, size_t count, uint32_t* rows) noexcept nogil
+    cdef Py_ssize_t add_vectors(
+        self, const uint64_t* hashes, size_t count, double* total, Buffer* memory, Buffer* scratch
+    ) except -1 nogil

@@ -2,14 +2,18 @@
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memset
 
-from .simd cimport avx2_void, float8, load8, portable_void, prefetch, splat8, store8, unlikely, use_avx2
+from .buffers cimport Buffer, reserve
+from .repeats cimport remove_repeats
+from .simd cimport avx2_void, prefetch, unlikely, use_avx2
 
 import numpy as np
 
 
 cdef enum:
     GROUP = 16  # rows added in float32 before the sum moves to float64
+    STRIP = 1024  # dimensions at a time
 
 
 cdef inline size_t _probe(
@@ -47,51 +51,48 @@ def slots_for(hashes, rows=None):
     return slots
 
 
-cdef inline void _add_floats(
+cdef inline void _add_narrow(
     const float* values, size_t width, const uint32_t* rows, size_t count, double* total
 ) noexcept nogil:
-    cdef const float* group[GROUP]
-    cdef float[16] lanes
-    cdef float8 low, high
-    cdef double rest
-    cdef size_t i, j, k, size, ahead, done = 0
-    while done < count and width >= 16:
-        size = min(<size_t>GROUP, count - done)
-        ahead = min(<size_t>GROUP, count - done - size)
-        for i in range(size):
-            group[i] = values + rows[done + i] * width
-        done += size
-        for j in range(0, width - 15, 16):
-            low = high = splat8(0)
-            for i in range(ahead):
-                prefetch(values + rows[done + i] * width + j + 15)
-            for i in range(size):
-                low += load8(group[i] + j)
-                high += load8(group[i] + j + 8)
-            store8(lanes, low)
-            store8(&lanes[8], high)
-            for k in range(16):
-                total[j + k] += lanes[k]
-        for j in range(width - width % 16, width):
-            lanes[0] = 0
-            for i in range(size):
-                lanes[0] += group[i][j]
-            total[j] += lanes[0]
-    for j in range(width if width < 16 else 0):
-        rest = 0
-        for i in range(count):
-            rest += values[rows[i] * width + j]
-        total[j] += rest
+    cdef double[4] sums
+    cdef size_t block, i, j
+    for j in range(width):
+        sums[0] = sums[1] = sums[2] = sums[3] = 0
+        for block in range(count // 4):
+            for i in range(4):
+                sums[i] += values[rows[4 * block + i] * width + j]
+        for i in range(count - count % 4, count):
+            sums[0] += values[rows[i] * width + j]
+        total[j] += (sums[0] + sums[1]) + (sums[2] + sums[3])
 
 
-cdef avx2_void _add_avx2(const float* v, size_t w, const uint32_t* rows, size_t n, double* total) noexcept nogil:
-    _add_floats(v, w, rows, n, total)
-
-
-cdef portable_void _add_portable(
-    const float* v, size_t w, const uint32_t* rows, size_t n, double* total
+cdef inline void _add_wide(
+    const float* values, size_t width, const uint32_t* rows, const float* times, size_t count, double* total
 ) noexcept nogil:
-    _add_floats(v, w, rows, n, total)
+    cdef float[STRIP] sums
+    cdef const float* row
+    cdef size_t i, j, size, first, stop, start = 0
+    while start < width:
+        size, stop = min(<size_t>STRIP, width - start), 0
+        while stop < count:
+            first, stop = stop, min(stop + GROUP, count)
+            memset(sums, 0, 4 * size)
+            for i in range(first, stop):
+                row = values + rows[min(i + 2, count - 1)] * width + start
+                for j in range((size + 15) // 16):
+                    prefetch(row + 16 * j)
+                row = values + rows[i] * width + start
+                for j in range(size):
+                    sums[j] += times[i] * row[j]
+            for j in range(size):
+                total[start + j] += sums[j]
+        start += size
+
+
+cdef avx2_void _add_wide_avx2(
+    const float* values, size_t width, const uint32_t* rows, const float* times, size_t count, double* total
+) noexcept nogil:
+    _add_wide(values, width, rows, times, count, total)
 
 
 @cython.final
@@ -109,34 +110,50 @@ cdef class WordTable:
         self.doubles = vectors.itemsize == 8
         self.dimension = vectors.shape[1]
 
-    cdef Py_ssize_t find_known(self, const uint64_t* wanted, Py_ssize_t count, uint32_t* rows) noexcept nogil:
+    cdef Py_ssize_t _find_known(self, const uint64_t* wanted, size_t count, uint32_t* rows) noexcept nogil:
         """Write the rows of the hashes that have one, and return how many do."""
-        cdef size_t mask = self._slots.shape[0] - 1, size = self._hashes.shape[0]
+        cdef size_t i, row, known = 0, mask = self._slots.shape[0] - 1, size = self._hashes.shape[0]
         if size == 0:
             return 0
         cdef const uint32_t* slots = &self._slots[0]
         cdef const uint64_t* hashes = &self._hashes[0]
-        cdef Py_ssize_t i, known = 0
+        for i in range(count):  # a loop with no branch, so that its cache misses overlap
+            rows[i] = slots[wanted[i] >> 32 & mask] - 1
         for i in range(count):
-            prefetch(slots + (wanted[i] >> 32 & mask))
-        for i in range(count):
-            rows[known] = slots[_probe(slots, mask, hashes, size, wanted[i])] - 1
-            if not unlikely(rows[known] >= size):
-                known += 1
+            row = rows[i]
+            if unlikely(row >= size or hashes[row] != wanted[i]):
+                row = <uint32_t>(slots[_probe(slots, mask, hashes, size, wanted[i])] - 1)
+                if row >= size:
+                    continue
+            rows[known] = row
+            known += 1
         return known
 
-    cdef void add_rows(self, const uint32_t* rows, Py_ssize_t count, double* total) noexcept nogil:
-        cdef Py_ssize_t i, j
+    cdef Py_ssize_t add_vectors(
+        self, const uint64_t* hashes, size_t count, double* total, Buffer* memory, Buffer* scratch
+    ) except -1 nogil:
+        """Add the vector of each hash that has one. Returns how many do."""
+        cdef uint32_t* rows = <uint32_t*>reserve(memory, 8 * count + 32)
+        cdef float* times = <float*>rows + count + 8
+        cdef Py_ssize_t i, j, distinct, known = self._find_known(hashes, count, rows)
+        cdef const float* values = <const float*>self.values
         if self.doubles:
-            for i in range(count):
+            for i in range(known):
                 for j in range(self.dimension):
                     total[j] += (<const double*>self.values)[rows[i] * self.dimension + j]
-        elif use_avx2:
-            _add_avx2(<const float*>self.values, self.dimension, rows, count, total)
+        elif self.dimension < 8:
+            _add_narrow(values, self.dimension, rows, known, total)
         else:
-            _add_portable(<const float*>self.values, self.dimension, rows, count, total)
+            for i in range(known):
+                times[i] = 1
+            distinct = remove_repeats(rows, times, known, scratch) if self.dimension > 64 else known
+            if use_avx2:
+                _add_wide_avx2(values, self.dimension, rows, times, distinct, total)
+            else:
+                _add_wide(values, self.dimension, rows, times, distinct, total)
+        return known
 
     def find(self, uint64_t digest):
         """The row of one hash, or None."""
         cdef uint32_t row
-        return row if self.find_known(&digest, 1, &row) else None
+        return row if self._find_known(&digest, 1, &row) else None

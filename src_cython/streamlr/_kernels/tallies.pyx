@@ -1,8 +1,8 @@
-"""ROC AUC, average precision and thresholds, exactly, from one sweep over sorted probabilities."""
+"""The loops of evaluation: counting answers, and one exact sweep over sorted probabilities."""
 
 cimport cython
 from libc.math cimport NAN
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from .simd cimport load64
@@ -12,6 +12,31 @@ import numpy as np
 
 cdef enum:
     CURVE_POINTS = 200
+
+
+def tally_classes(
+    const double[:, ::1] probabilities, const int32_t[::1] best, const uint32_t[::1] truth, double[:, ::1] bins,
+    int64_t[:, ::1] counts, double[::1] likelihoods,
+):
+    """Add to each confidence bin its rows, confidence and hits, and to each label its hits, predictions and rows.
+
+    A true label that the model lacks has the number of one more label. Its likelihood is left alone.
+    """
+    cdef Py_ssize_t row, level, labels = probabilities.shape[1]
+    cdef double confidence
+    cdef bint right
+    with nogil:
+        for row in range(best.shape[0]):
+            confidence, right = probabilities[row, best[row]], <uint32_t>best[row] == truth[row]
+            level = <Py_ssize_t>(confidence * bins.shape[1]) if confidence < 1 else bins.shape[1] - 1
+            bins[0, level] += 1
+            bins[1, level] += confidence
+            bins[2, level] += right
+            counts[0, best[row]] += right
+            counts[1, best[row]] += 1
+            if truth[row] < labels:
+                counts[2, truth[row]] += 1
+                likelihoods[row] = probabilities[row, truth[row]]
 
 
 def write_keys(const double[:, :] probabilities, const uint8_t[:, :] truth, uint64_t[:, :] out):

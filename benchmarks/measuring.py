@@ -1,0 +1,72 @@
+"""Timing whole processes, and the command lines of streamlr and its peers."""
+
+import argparse
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+STREAMLR = [str(Path(sys.executable).with_name("streamlr"))]
+VW = [sys.executable, "-m", "vowpalwabbit", "--quiet"]
+
+# A child's peak memory starts from its parent's, so a tiny process stands between.
+_LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+os.write(int(sys.argv[1]), b"%f %d" % (time.perf_counter() - started, usage.ru_maxrss))
+sys.exit(status != 0)
+"""
+
+
+class Measurement(NamedTuple):
+    seconds: float
+    mebibytes: float
+
+
+def measure(command: Sequence[Any], output: Any = os.devnull, **settings: Any) -> Measurement:
+    reading, writing = os.pipe()
+    with open(output, "wb") as file, open(reading) as result:
+        launcher = [sys.executable, "-S", "-c", _LAUNCHER, str(writing), *map(str, command)]
+        subprocess.run(launcher, stdout=file, pass_fds=[writing], check=True, **settings)
+        os.close(writing)
+        seconds, peak = result.read().split()
+    return Measurement(float(seconds), int(peak) / (1 << (20 if sys.platform == "darwin" else 10)))
+
+
+def vw_training(rows: Path, model: Path, classes: int, passes: int) -> list[Any]:
+    shape = ["-b", 22] if classes == 2 else ["--oaa", classes, "-b", 24]
+    cache = ["--cache_file", model.with_suffix(".cache"), "-k", "--holdout_off"]
+    return [*VW, "-d", rows, "--ngram", 2, "--loss_function", "logistic", *shape, *cache, "--passes", passes, "-f", model]
+
+
+def vw_scoring(model: Path, rows: Path) -> list[Any]:
+    return [*VW, "-d", rows, "-t", "-i", model, "-p", "/dev/stdout"]
+
+
+def vw_answers(path: Path, numbers: dict[str, int]) -> list[str]:
+    names, values = {number: name for name, number in numbers.items()}, map(float, path.read_text().split())
+    return [names[(1 if value > 0 else -1) if len(names) == 2 else int(value)] for value in values]
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="a folder of NAME.train.tsv, NAME.test.tsv and glove*.txt")
+    parser.add_argument("--work", type=Path, default=Path("build/benchmarks"), help="where corpora and results go")
+    parser.add_argument("--fasttext", default=shutil.which("fasttext"), help="fastText's program")
+    return parser
+
+
+def setting(*packages: str) -> str:
+    cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].split("\n")[0] if sys.platform == "linux" else ""
+    versions = ", ".join(f"{name} {version(name)}" for name in ("streamlr", "numpy", *packages))
+    return f"{os.cpu_count()} cores, {cpu.strip(chr(9) + ': ') or platform.machine()}; Python {platform.python_version()}, {versions}"
+
+
+def markdown(rows: Sequence[Sequence[Any]]) -> str:
+    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]))

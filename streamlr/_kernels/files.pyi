@@ -1,0 +1,3 @@
+import numpy as np
+
+def read_pieces(descriptor: int, pieces: np.ndarray, out: np.ndarray) -> bool: ...
