@@ -10,7 +10,7 @@ CHECKED = os.environ.get("STREAMLR_CHECKED") == "1"  # bounds checks and Address
 
 sanitizer = ["-fsanitize=address"] if CHECKED else []
 # Without contraction into fused multiply-adds, every CPU computes the same sums.
-flags = ["-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-Wno-psabi", "-Wno-maybe-uninitialized"]
+flags = ["-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-Wno-psabi", "-Wno-unused-function"]
 flags += ["-O1", "-g", *sanitizer] if CHECKED else ["-O3", "-g0", "-funroll-loops"]
 extensions = [
     Extension(name, sources, include_dirs=[str(KERNELS)], extra_compile_args=flags, extra_link_args=sanitizer)

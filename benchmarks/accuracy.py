@@ -22,7 +22,10 @@ def _streamlr(train: Path, test: Rows, **options: object) -> tuple[float, float]
     """The accuracy, and the calibration error of the top label in 10 bins."""
     model = streamlr.train(train, **options)
     chances = model.predict_proba(text for _, text in test)
-    right, confidence = np.array(model.labels)[chances.argmax(axis=1)] == [label for label, _ in test], chances.max(axis=1)
+    right, confidence = (
+        np.array(model.labels)[chances.argmax(axis=1)] == [label for label, _ in test],
+        chances.max(axis=1),
+    )
     gaps = np.bincount(np.minimum(10 * confidence, 9).astype(int), confidence - right)
     return 100 * right.mean(), np.abs(gaps).sum() / len(test)
 
@@ -64,23 +67,36 @@ def main() -> None:
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
     data, work = options.data, options.work
-    vectors, names = Corpora(data, work).vectors, [name for name in ACCURACY_SETS if (data / f"{name}.train.tsv").exists()]
+    vectors, names = (
+        Corpora(data, work).vectors,
+        [name for name in ACCURACY_SETS if (data / f"{name}.train.tsv").exists()],
+    )
     columns = []
     for name in names:
         path, test = data / f"{name}.train.tsv", read_rows(data / f"{name}.test.tsv")
         (plain, error), (with_vectors, _) = _streamlr(path, test), _streamlr(path, test, vectors=vectors)
         column = {"streamlr": plain, "streamlr --vectors": with_vectors}
         if not options.no_peers:
-            train, test = ([(label, peer_words(text, signs=True)) for label, text in rows] for rows in (read_rows(path), test))
+            train, test = (
+                [(label, peer_words(text, signs=True)) for label, text in rows] for rows in (read_rows(path), test)
+            )
             random.Random(1).shuffle(train)
             column["tf-idf and LinearSVC, best of three C"] = _linear_svc(train, test)
             column["Vowpal Wabbit, 5 passes"] = _vw(train, test, work)
-            column["fastText, 25 epochs, better of two rates"] = max(_fasttext(options.fasttext, train, test, work, 25, rate) for rate in (0.5, 1))
+            column["fastText, 25 epochs, better of two rates"] = max(
+                _fasttext(options.fasttext, train, test, work, 25, rate) for rate in (0.5, 1)
+            )
             column["fastText, its 5 epochs and rate 0.1"] = _fasttext(options.fasttext, train, test, work, 5, 0.1)
         columns.append(column | {"streamlr's calibration error, %": 100 * error})
         print(name, columns[-1], file=sys.stderr)
-    rows = [(row, *(f"{c[row]:.1f}" for c in columns), f"{np.mean([c[row] for c in columns]):.2f}") for row in columns[0]]
-    print(measuring.setting("vowpalwabbit", "fasttext", "scikit-learn"), measuring.markdown([("", *names, "mean"), *rows]), sep="\n\n")
+    rows = [
+        (row, *(f"{c[row]:.1f}" for c in columns), f"{np.mean([c[row] for c in columns]):.2f}") for row in columns[0]
+    ]
+    print(
+        measuring.setting("vowpalwabbit", "fasttext", "scikit-learn"),
+        measuring.markdown([("", *names, "mean"), *rows]),
+        sep="\n\n",
+    )
     half, continued, whole = _continued(data / f"{names[0]}.train.tsv", read_rows(data / f"{names[0]}.test.tsv"))
     print(f"\n{names[0]}: first half {half:.2f}, continued on the second {continued:.2f}, all at once {whole:.2f}")
 

@@ -10,7 +10,9 @@ from pathlib import Path
 import numpy as np
 
 ACCURACY_SETS = ["yelp_polarity", "yelp_stars", "imdb", "sst2", "mr", "trec", "banking77", "20ng", "ag_news_small"]
-_CYRILLIC = str.maketrans("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ", "абцдефгхийклмнопщрстувшжызАБЦДЕФГХИЙКЛМНОПЩРСТУВШЖЫЗ")
+_CYRILLIC = str.maketrans(
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ", "абцдефгхийклмнопщрстувшжызАБЦДЕФГХИЙКЛМНОПЩРСТУВШЖЫЗ"
+)
 
 Rows = list[tuple[str, str]]
 
@@ -68,7 +70,9 @@ class Corpora:
 
     def _rounds(self, corpus: str, line: Callable[[str, str], str]) -> Iterator[str]:
         sets, rounds, respell = RECIPES[corpus]
-        rows = [row for name in sets for part in ("train", "test") for row in read_rows(self.data / f"{name}.{part}.tsv")]
+        rows = [
+            row for name in sets for part in ("train", "test") for row in read_rows(self.data / f"{name}.{part}.tsv")
+        ]
         lines, shuffler = [line(label, respell(text)) for label, text in rows], random.Random(1)
         for _ in range(rounds):
             shuffler.shuffle(lines)
@@ -105,7 +109,11 @@ class Corpora:
         """The vector file four times over, under different words."""
         return self._file(
             "large_vectors.txt",
-            lambda: (f"{prefix}{line}\n" for prefix in ("", "a_", "b_", "c_") for line in self.vectors.read_text().split("\n")[:-1]),
+            lambda: (
+                f"{prefix}{line}\n"
+                for prefix in ("", "a_", "b_", "c_")
+                for line in self.vectors.read_text().split("\n")[:-1]
+            ),
         )
 
 
@@ -115,7 +123,9 @@ def generate(data: Path) -> None:
     shapes |= {"20ng": (20, 9400, 350), "gnad_small": (9, 500, 480)}
     chance = np.random.default_rng(0)
     letters = np.array(list("etaoinshrdlucmfwypvbgk"))
-    spellings = ("".join(chance.choice(letters, int(np.log10(rank + 10) + chance.integers(1, 5)))) for rank in range(90_000))
+    spellings = (
+        "".join(chance.choice(letters, int(np.log10(rank + 10) + chance.integers(1, 5)))) for rank in range(90_000)
+    )
     words = np.array(list(dict.fromkeys(spellings)), object)
     shares = np.cumsum(1 / np.arange(2, len(words) + 2) ** 1.1)
     data.mkdir(parents=True, exist_ok=True)

@@ -42,7 +42,21 @@ def measure(command: Sequence[Any], output: Any = os.devnull, **settings: Any) -
 def vw_training(rows: Path, model: Path, classes: int, passes: int) -> list[Any]:
     shape = ["-b", 22] if classes == 2 else ["--oaa", classes, "-b", 24]
     cache = ["--cache_file", model.with_suffix(".cache"), "-k", "--holdout_off"]
-    return [*VW, "-d", rows, "--ngram", 2, "--loss_function", "logistic", *shape, *cache, "--passes", passes, "-f", model]
+    return [
+        *VW,
+        "-d",
+        rows,
+        "--ngram",
+        2,
+        "--loss_function",
+        "logistic",
+        *shape,
+        *cache,
+        "--passes",
+        passes,
+        "-f",
+        model,
+    ]
 
 
 def vw_scoring(model: Path, rows: Path) -> list[Any]:
@@ -65,7 +79,8 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
 def setting(*packages: str) -> str:
     cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].split("\n")[0] if sys.platform == "linux" else ""
     versions = ", ".join(f"{name} {version(name)}" for name in ("streamlr", "numpy", *packages))
-    return f"{os.cpu_count()} cores, {cpu.strip(chr(9) + ': ') or platform.machine()}; Python {platform.python_version()}, {versions}"
+    cpu = cpu.strip("\t: ") or platform.machine()
+    return f"{os.cpu_count()} cores, {cpu}; Python {platform.python_version()}, {versions}"
 
 
 def markdown(rows: Sequence[Sequence[Any]]) -> str:

@@ -50,7 +50,14 @@ def _row(name: str, command: Sequence[Any], size: int, folder: Any, **settings: 
     threading.Thread(target=watch, daemon=True).start()
     seconds, mebibytes = measure([*command, "--temp-dir", folder], **settings)
     done.set()
-    row = [name, f"{size / 1e9:.2f}", f"{seconds:.1f}", f"{1e9 * seconds / size:.2f}", f"{mebibytes:.0f}", f"{(free[0] - min(free)) / size:.1f}"]
+    row = [
+        name,
+        f"{size / 1e9:.2f}",
+        f"{seconds:.1f}",
+        f"{1e9 * seconds / size:.2f}",
+        f"{mebibytes:.0f}",
+        f"{(free[0] - min(free)) / size:.1f}",
+    ]
     print(*row, file=sys.stderr)
     return row
 
@@ -72,7 +79,9 @@ def main() -> None:
         code = f"from benchmarks.scale import write_endless; write_endless({classes}, {size})"
         with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as source:
             name = f"train, endless vocabulary, {classes:,} classes, piped"
-            rows.append(_row(name, [*STREAMLR, "train", "-", "-o", model], size, work, stdin=source.stdout, preexec_fn=_limit))
+            rows.append(
+                _row(name, [*STREAMLR, "train", "-", "-o", model], size, work, stdin=source.stdout, preexec_fn=_limit)
+            )
     heading = ("Job", "Input, GB", "Seconds", "Seconds per GB", "Peak MiB", "Temporary bytes per input byte")
     print(measuring.setting(), measuring.markdown([heading, *rows]), sep="\n\n")
 

@@ -71,10 +71,20 @@ class Bench:
         return accuracy
 
     def _index(self) -> Path:
-        return self.made(self.work / "glove.idx", lambda: [*STREAMLR, "index", self.corpora.vectors, "-o", self.work / "glove.idx"])
+        return self.made(
+            self.work / "glove.idx", lambda: [*STREAMLR, "index", self.corpora.vectors, "-o", self.work / "glove.idx"]
+        )
 
     def _featurizing(self, kind: str) -> list[Any]:
-        return [*STREAMLR, "featurize", self.corpora.path("reviews"), "--vectors", self._index(), "-o", self.work / f"means.{kind}"]
+        return [
+            *STREAMLR,
+            "featurize",
+            self.corpora.path("reviews"),
+            "--vectors",
+            self._index(),
+            "-o",
+            self.work / f"means.{kind}",
+        ]
 
     def _folded_scoring(self) -> list[Any]:
         path = self.work / "folded.model"
@@ -89,7 +99,9 @@ class Bench:
         path, everyone, scoring = self.corpora.path, (OURS, VW, FASTTEXT), self.scoring
         for corpus in ("reviews", "short", "topics"):
             yield Job(f"train, {corpus}", lambda c=corpus: {p: self.training(p, c) for p in everyone})
-            yield Job(f"predict, {corpus}", lambda c=corpus: {p: scoring(p, c) for p in everyone}, self.accuracy_on(corpus))
+            yield Job(
+                f"predict, {corpus}", lambda c=corpus: {p: scoring(p, c) for p in everyone}, self.accuracy_on(corpus)
+            )
         variants: dict[str, Callable[[], list[Any]]] = {
             "as CSV": lambda: scoring(OURS, "reviews", "csv"),
             "as JSON Lines": lambda: scoring(OURS, "reviews", "jsonl"),
@@ -97,18 +109,32 @@ class Bench:
             "on the portable path": lambda: ["env", "STREAMLR_PORTABLE=1", *scoring(OURS, "reviews")],
         }
         for name, command in variants.items():
-            yield Job(f"predict, reviews {name}", lambda c=command: {OURS: c(), VW: scoring(VW, "reviews")}, self.accuracy_on("reviews"))
+            yield Job(
+                f"predict, reviews {name}",
+                lambda c=command: {OURS: c(), VW: scoring(VW, "reviews")},
+                self.accuracy_on("reviews"),
+            )
         yield Job(
             "train, reviews on the portable path",
-            lambda: {OURS: ["env", "STREAMLR_PORTABLE=1", *self.training(OURS, "reviews")], VW: self.training(VW, "reviews")},
+            lambda: {
+                OURS: ["env", "STREAMLR_PORTABLE=1", *self.training(OURS, "reviews")],
+                VW: self.training(VW, "reviews"),
+            },
         )
         for corpus in ("german", "cyrillic", "han"):
-            yield Job(f"predict, {corpus}", lambda c=corpus: {p: scoring(p, c) for p in (OURS, FASTTEXT)}, self.accuracy_on(corpus))
+            yield Job(
+                f"predict, {corpus}",
+                lambda c=corpus: {p: scoring(p, c) for p in (OURS, FASTTEXT)},
+                self.accuracy_on(corpus),
+            )
         for kind, peer in (("npy", "CountVectorizer @ V"), ("tsv", "CountVectorizer @ V, savetxt")):
             arguments = self.corpora.vectors, self.work / f"peer.{kind}"
             yield Job(
                 f"featurize to .{kind}",
-                lambda k=kind, p=peer, a=arguments: {OURS: self._featurizing(k), p: [*INSIDE, "mean_vectors", path("reviews"), *a]},
+                lambda k=kind, p=peer, a=arguments: {
+                    OURS: self._featurizing(k),
+                    p: [*INSIDE, "mean_vectors", path("reviews"), *a],
+                },
             )
         yield Job(
             "one dense epoch",
@@ -124,12 +150,20 @@ class Bench:
                 "pyarrow read_csv": [*INSIDE, "read_vectors", self.corpora.large_vectors],
             },
         )
-        for name, job, corpus in (("100,000 reviews", "predict_list", "reviews"), ("one short text", "predict_one", "short")):
+        for name, job, corpus in (
+            ("100,000 reviews", "predict_list", "reviews"),
+            ("one short text", "predict_one", "short"),
+        ):
             yield Job(
                 f"Model.predict, {name}",
-                lambda j=job, c=corpus: {p: [*INSIDE, j, p, self.model(p, "reviews"), path(c)] for p in (OURS, FASTTEXT)},
+                lambda j=job, c=corpus: {
+                    p: [*INSIDE, j, p, self.model(p, "reviews"), path(c)] for p in (OURS, FASTTEXT)
+                },
             )
-        yield Job("predict, one line", lambda: {OURS: self._one_line(), "import numpy, click": [sys.executable, "-c", "import numpy, click"]})
+        yield Job(
+            "predict, one line",
+            lambda: {OURS: self._one_line(), "import numpy, click": [sys.executable, "-c", "import numpy, click"]},
+        )
         yield Job(
             "predict, two threads",
             lambda: {name: [*scoring(OURS, "reviews"), "--threads", n] for name, n in ((OURS, 2), ("one thread", 1))},
@@ -142,7 +176,10 @@ class Bench:
         rows = self.corpora.data / "imdb.train.tsv"
         yield Job(
             "10-fold cv, imdb",
-            lambda: {OURS: [*STREAMLR, "cv", rows, "--folds", 10], "train": [*STREAMLR, "train", rows, "-o", self.work / "imdb.model"]},
+            lambda: {
+                OURS: [*STREAMLR, "cv", rows, "--folds", 10],
+                "train": [*STREAMLR, "train", rows, "-o", self.work / "imdb.model"],
+            },
         )
 
 
@@ -159,7 +196,9 @@ def run(job: Job, runs: int, output: Path) -> list[dict[str, Any]]:
             if turn and program != OURS and taken[program][0].seconds > min(1.5 * fastest, 30):
                 continue
             measured = measure(command, output)
-            taken[program].append(measured._replace(seconds=float(output.read_text())) if command[:3] == INSIDE else measured)
+            taken[program].append(
+                measured._replace(seconds=float(output.read_text())) if command[:3] == INSIDE else measured
+            )
             if job.accuracy and not turn:
                 accuracies[program] = job.accuracy(program, output)
     return [
@@ -185,7 +224,12 @@ def _cell(result: dict[str, Any]) -> str:
 
 def table(results: dict[str, list[dict[str, Any]]]) -> str:
     rows = [
-        (name, _cell(found[0]), "; ".join(f"{peer['program']} {_cell(peer)}" for peer in found[1:]), f"{speedup(found):.2f}")
+        (
+            name,
+            _cell(found[0]),
+            "; ".join(f"{peer['program']} {_cell(peer)}" for peer in found[1:]),
+            f"{speedup(found):.2f}",
+        )
         for name, found in results.items()
     ]
     return measuring.markdown([("Job", "streamlr", "Beside", "Times as fast"), *rows])

@@ -67,9 +67,9 @@ def names(value: str | int | Sequence[str | int]) -> tuple[str, ...]:
 
 def pairs(value: str | Mapping | Sequence) -> tuple[tuple[str, str], ...]:
     if isinstance(value, str):
-        value = [entry.split("=", 1) for entry in value.split(",")]
-        if any(len(entry) != 2 for entry in value):
+        if not all("=" in entry for entry in value.split(",")):
             raise ValueError("write it as KEY=VALUE,KEY=VALUE")
+        return pairs([entry.split("=", 1) for entry in value.split(",")])
     items = value.items() if isinstance(value, Mapping) else value
     return tuple((str(key).strip(), "" if mapped is None else str(mapped).strip()) for key, mapped in items)
 

@@ -47,7 +47,7 @@ class TextClassifier(ClassifierMixin, _TakesText):
     def __init__(self, **options: Any) -> None:
         if unknown := options.keys() - _DEFAULTS.keys():
             raise TypeError(f"TextClassifier has no parameter {min(unknown)!r}")
-        vars(self).update(_DEFAULTS | options)
+        self.__dict__.update(_DEFAULTS | options)
 
     # scikit-learn reads the parameters from this signature, so they need not be written a second time.
     __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]

@@ -59,7 +59,19 @@ def test_json_lines_reads_what_the_json_module_writes(chunk_bytes, rows, ensure_
     assert read_rows(write("rows.jsonl", lines)) == rows
 
 
-JSON_PIECES = [*'{}[]:,"\\ -+.eE01u', '"a"', '"a":', "true", "null", "NaN", "Infinity", "\\u00e9", "\\ud83d", "\\ude00", "\\n"]
+JSON_PIECES = [
+    *'{}[]:,"\\ -+.eE01u',
+    '"a"',
+    '"a":',
+    "true",
+    "null",
+    "NaN",
+    "Infinity",
+    "\\u00e9",
+    "\\ud83d",
+    "\\ude00",
+    "\\n",
+]
 
 
 @settings(max_examples=20 * settings().max_examples)
@@ -123,7 +135,13 @@ def test_rows_of_numbers_print_as_python_does_and_read_back(values):
 
 @given(
     st.lists(
-        st.sampled_from([*map(bytes, zip(b"a\x80\x9f\xa0\xbf\xc1\xc2\xe0\xed\xef\xf0\xf4\xf5\x8f\x90")), b"a" * 33, "жж ж".encode() * 9])
+        st.sampled_from(
+            [
+                *map(bytes, zip(b"a\x80\x9f\xa0\xbf\xc1\xc2\xe0\xed\xef\xf0\xf4\xf5\x8f\x90")),
+                b"a" * 33,
+                "жж ж".encode() * 9,
+            ]
+        )
     )
 )
 def test_utf8_is_checked_as_python_checks_it(pieces):

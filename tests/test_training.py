@@ -100,7 +100,7 @@ def test_l1_gives_true_zeros_and_a_smaller_file(l2):
     full, sparse = streamlr.train(TOPICS, char_ngrams=0), streamlr.train(TOPICS, char_ngrams=0, l1=3e-4, l2=l2)
     sparse.save("m")
     assert sparse.parts.nonzero_weights() < 0.05 * full.parts.nonzero_weights()
-    assert len(model_bytes(sparse)) < 0.6 * len(model_bytes(full)) and accuracy(sparse, NEW_TOPICS) > 0.95
+    assert len(model_bytes(sparse)) < 0.65 * len(model_bytes(full)) and accuracy(sparse, NEW_TOPICS) > 0.95
     assert (streamlr.load("m").parts.weights == sparse.parts.weights).all()
 
 
@@ -173,6 +173,8 @@ def test_continuing_learns_new_words_and_labels_and_keeps_the_old(glove):
     new = streamlr.train(topic_rows(400, seed=2), init=old, vectors=glove)
     assert new.labels == ["c0", "c1", "c2"] and accuracy(new, NEW_TOPICS) > 0.95
     assert (new.parts.scales[: len(old.parts.keys)] == old.parts.scales).all()
+    only_new = streamlr.train([row for row in TOPICS if row[0] == "c1"], init=old, vectors=glove)
+    assert accuracy(only_new, NEW_TOPICS) > 0.9
     frozen = streamlr.train([("c1", "t1x1"), ("c1", "t1x2")], init=old, vectors=glove, learning_rate=0)
     assert frozen.predict(TEXTS) == old.predict(TEXTS)
     for changed in ({}, {"vectors": glove, "ngrams": 3}):

@@ -3,7 +3,12 @@ from typing import Any
 import numpy as np
 
 def tally_classes(
-    probabilities: np.ndarray, best: np.ndarray, truth: np.ndarray, bins: np.ndarray, counts: np.ndarray, likelihoods: np.ndarray
+    probabilities: np.ndarray,
+    best: np.ndarray,
+    truth: np.ndarray,
+    bins: np.ndarray,
+    counts: np.ndarray,
+    likelihoods: np.ndarray,
 ) -> None: ...
 def write_keys(probabilities: np.ndarray, truth: np.ndarray, out: np.ndarray) -> None: ...
 

@@ -77,7 +77,11 @@ def predict(
                     entry = {"path": result.path, "status": result.status, "error": result.error and str(result.error)}
                     files.append(entry | (result.tally.figures(model) if result.tally else {}))
         if summary_file:
-            figures = {"model": model_path, "model_id": model.fingerprint, "errors": list(map(describe, errors))}
+            figures: dict[str, Any] = {
+                "model": model_path,
+                "model_id": model.fingerprint,
+                "errors": list(map(describe, errors)),
+            }
             figures |= (
                 tally.figures(model) | {"training": training_figures(model)} | ({"files": files} if output_dir else {})
             )

@@ -51,7 +51,8 @@ def _verdict(pair: dict[str, Any]) -> str:
         return f"{first} and {second} are right on exactly the same rows."
     if pair["better"] is None:
         return f"These rows cannot tell {first} from {second}: a gap of {abs(gap):.2f} points could be chance."
-    return f"{pair['better']} is better than {second if gap > 0 else first}, by {abs(gap):.2f} points; chance does not explain that."
+    worse = second if gap > 0 else first
+    return f"{pair['better']} is better than {worse}, by {abs(gap):.2f} points; chance does not explain that."
 
 
 def compare(

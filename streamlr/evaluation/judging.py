@@ -92,7 +92,8 @@ class Judge:
         """The batch's `names` become the labels that the model lacks, numbered on from its own."""
         batch = self._read_labels(records)
         if batch.names:
-            numbers, others = [], []
+            numbers = []
+            others: list[str] = []
             for name in batch.names:
                 numbers.append(self._numbers.get(name.casefold(), len(self._numbers) + len(others)))
                 others += [name] * (numbers[-1] >= len(self._numbers))
@@ -123,7 +124,8 @@ def evaluate(
     """All the figures. Each class also has a "curve" of (threshold, precision, recall) for plotting."""
     judge, labels = Judge(model, options), model.labels
     ranking = Ranking(len(labels), run.temp_dir) if labels else None
-    bad_rows, mistakes = BadRows(), []
+    bad_rows = BadRows()
+    mistakes: list[Mistake] = []
 
     def work(records: Records) -> tuple[Sums, np.ndarray | None, BadRows, list[Mistake]]:
         outcome, batch = judge(records)
@@ -144,7 +146,8 @@ def evaluate(
                 ranking.add(keys)
             yield sums
 
-    result = total_figures(model, gather()) | {"rows_skipped": bad_rows.total}
+    result = total_figures(model, gather())
+    result["rows_skipped"] = bad_rows.total
     bad_rows.report()
     if ranking:
         classes = [result["classes"][label] for label in labels]

@@ -98,7 +98,7 @@ def _rating_figures(sums: Sums) -> dict[str, Any]:
 def _label_figures(sums: Sums, labels: list[str]) -> dict[str, Any]:
     counts = dict(zip(labels, sums.arrays["labels"].T.tolist(), strict=True))
     counts |= {label: [0, 0, support] for label, support in sums.unseen.items()}
-    classes = {
+    classes: dict[str, dict[str, Any]] = {
         label: _ratios(hits, predicted, support)
         | {
             "support": support,

@@ -38,7 +38,8 @@ def _table(rows: text.Rows, has_heading: bool = True) -> str:
 def _image(name: str, figure: Any) -> str:
     plots.save(figure, file := io.BytesIO(), "plot.svg")
     kind = "wide" if figure.get_figwidth() > 7 else "narrow"
-    return f'<img class="{kind}" alt="{name.replace("_", " ")} plot" src="data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}">'
+    source = "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
+    return f'<img class="{kind}" alt="{name.replace("_", " ")} plot" src="{source}">'
 
 
 def _highlighted(model: Model, mistake: Mistake) -> str:
@@ -47,7 +48,8 @@ def _highlighted(model: Model, mistake: Mistake) -> str:
     for (start, end), share in zip(explanation.spans(), explanation.token_shares, strict=True):
         if abs(share) > 0.08 * largest and start >= written:
             pieces.append(escape(mistake.text[written:start]))
-            attributes = f'class="{"for" if share > 0 else "against"}" style="--strength:{0.7 * abs(share) / largest:.2f}" title="{share:+.3f}"'
+            side, strength = "for" if share > 0 else "against", 0.7 * abs(share) / largest
+            attributes = f'class="{side}" style="--strength:{strength:.2f}" title="{share:+.3f}"'
             pieces.append(f"<span {attributes}>{escape(mistake.text[start:end])}</span>")
             written = end
     return "".join(pieces) + escape(mistake.text[written:])
@@ -56,7 +58,8 @@ def _highlighted(model: Model, mistake: Mistake) -> str:
 def _mistakes(model: Model, mistakes: list[Mistake]) -> str:
     towards = "the wrong label" if model.labels else "a higher number"
     blocks = [
-        f'<p class="aside">Words that pushed <span class="for">towards {towards}</span> and <span class="against">away from it</span>.</p>'
+        f'<p class="aside">Words that pushed <span class="for">towards {towards}</span> '
+        'and <span class="against">away from it</span>.</p>'
     ]
     for mistake in mistakes:
         chance = f" with probability {mistake.severity:.3f}" if model.labels else ""
@@ -74,6 +77,7 @@ def report_page(
         for label, entries in strongest(model, 12).items()
         if entries
     ]
+    sources = ", ".join(os.path.basename(os.path.abspath(path)) for path in inputs)
     has_labels = figures["task"] != "rating"
     sections = {
         "Overall": _table(text.headline_rows(figures), has_heading=False),
@@ -89,7 +93,7 @@ def report_page(
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{escape(name)}: evaluation</title>",
         f"<style>{files('streamlr.evaluation').joinpath('report.css').read_text()}</style></head><body>",
-        f'<h1>{escape(name)}</h1><p class="aside">Evaluated on {escape(", ".join(os.path.basename(os.path.abspath(p)) for p in inputs))}</p>',
+        f'<h1>{escape(name)}</h1><p class="aside">Evaluated on {escape(sources)}</p>',
         *(f"<h2>{title}</h2>\n{body}" for title, body in sections.items() if body),
         "</body></html>\n",
     ]

@@ -139,8 +139,9 @@ def cross_validation(result: dict[str, Any]) -> str:
 
 def tuning(result: dict[str, Any]) -> str:
     return (
-        f"{len(result['trials'])} trials. On {result['held_out_rows']:,} held-out rows, {result['metric'].replace('_', ' ')} was "
-        f"{result['default']:.4f} at the start and {result['best']:.4f} at best.\nThis trains the same model:\n{result['command']}"
+        f"{len(result['trials'])} trials. On {result['held_out_rows']:,} held-out rows, "
+        f"{result['metric'].replace('_', ' ')} was {result['default']:.4f} at the start "
+        f"and {result['best']:.4f} at best.\nThis trains the same model:\n{result['command']}"
     )
 
 
@@ -157,8 +158,10 @@ def comparison(result: dict[str, Any]) -> str:
         tests = (("McNemar", "mcnemar_p"), ("paired bootstrap", "bootstrap_p"), ("permutation", "permutation_p"))
         rows: Rows = [(name, f"{pair[key]:.3g}", f"{pair[key + '_adjusted']:.3g}") for name, key in tests]
         blocks.append(
-            f"{pair['verdict']}\nOnly the first is right on {pair['only_first_right']:,} of {result['rows']:,} rows, and only the "
-            f"second on {pair['only_second_right']:,}.\nDifference {pair['accuracy_difference']:+.4f}, {_interval(pair['difference_interval'])}.\n"
+            f"{pair['verdict']}\n"
+            f"Only the first is right on {pair['only_first_right']:,} of {result['rows']:,} rows, "
+            f"and only the second on {pair['only_second_right']:,}.\n"
+            f"Difference {pair['accuracy_difference']:+.4f}, {_interval(pair['difference_interval'])}.\n"
             + table([("test", "p", "corrected p"), *rows])
         )
     return "\n\n".join(blocks)
@@ -192,7 +195,8 @@ def strongest_features(features: dict[str, list[dict[str, Any]]]) -> str:
 def training_summary(facts: dict[str, Any]) -> str:
     training, labels = facts["training"], f"{len(facts['labels']):,} labels, " if facts["labels"] else ""
     vectors = f" and {facts['vectors']['dimension']}-d vectors" if facts["vectors"] else ""
-    summary = f"Trained on {training['rows']:,} rows: {labels}{facts['features']:,} n-grams{vectors}, {len(training['history'])} epochs."
+    summary = f"Trained on {training['rows']:,} rows: {labels}{facts['features']:,} n-grams{vectors}"
+    summary += f", {len(training['history'])} epochs."
     if "accuracy" in training:
         summary += f"\nAccuracy on {training['held_out_rows']:,} held-out rows: {training['accuracy']:.1%}."
     return summary

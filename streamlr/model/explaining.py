@@ -1,7 +1,7 @@
 """Why a model says what it says."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
 from itertools import combinations
@@ -73,10 +73,10 @@ class Explanation:
         self.score, self.bias = (self._factor * float(values[self._output]) for values in (scores[0], parts.bias))
 
         self.token_shares = np.zeros(len(self._trace.tokens))
-        self.shares: Counter[tuple[str, str]] = Counter()  # by kind and words
+        self.shares: dict[tuple[str, str], float] = defaultdict(float)  # by kind and words
         for kind, first, count, share in (*self._ngram_shares(), *self._vector_shares()):
             self.token_shares[first : first + count] += share / count
-            self.shares[kind, composed(b" ".join(self._trace.tokens[first : first + count]).decode())] += share  # type: ignore[assignment]
+            self.shares[kind, composed(b" ".join(self._trace.tokens[first : first + count]).decode())] += share
 
     def _ngram_shares(self) -> Iterator[tuple[str, int, int, float]]:
         parts, keys, places = self._model.parts, self._trace.keys.tolist(), self._trace.places.tolist()
@@ -128,12 +128,12 @@ class Explanation:
         Small sets are all tried. Past those the search is greedy, and "fewest" says if the result is proven.
         """
         tokens = self._trace.tokens
-        pulls: Counter[bytes] = Counter()
+        pulls: dict[bytes, float] = defaultdict(float)
         for token, share in zip(
             tokens, self.token_shares * (1 if self.label == self._model.parts.labels[self._best] else -1), strict=True
         ):
             pulls[token] += share
-        words, affordable, size = [word for word, _ in pulls.most_common()], _SEARCH_TOKENS // (len(tokens) + 20), 0
+        words, affordable, size = sorted(pulls, key=lambda word: -pulls[word]), _SEARCH_TOKENS // (len(tokens) + 20), 0
 
         def best_of(removals: list[tuple[bytes, ...]]) -> tuple[tuple[bytes, ...], int]:
             margins, labels = self._margins(removals)

@@ -53,7 +53,7 @@ class Model:
             write_parts(self.parts, file)
 
     @overload
-    def predict(self, texts: str, threads: int | None = None) -> Any: ...  # type: ignore[overload-overlap]
+    def predict(self, texts: str, threads: int | None = None) -> Any: ...
     @overload
     def predict(self, texts: Iterable[str], threads: int | None = None) -> list[Any]: ...
     def predict(self, texts: str | Iterable[str], threads: int | None = None) -> Any:

@@ -11,6 +11,12 @@ from streamlr.options import MAX_DIMENSION, MAX_LABELS, InputOptions, Recipe
 from streamlr.reading.records import rows_that_fit
 from streamlr.system.sections import Sections, SectionWriter
 
+_STEPS_PER_DOUBLING = 6
+
+
+def frequency_codes(frequencies: np.ndarray) -> np.ndarray:
+    return np.rint(_STEPS_PER_DOUBLING * np.log2(np.maximum(frequencies, 1))).astype(np.uint8)
+
 
 def output_count(task: str, labels: int) -> int:
     """Two exclusive labels share one score: the log odds of the second."""
@@ -40,9 +46,15 @@ class Parts:
     bias: np.ndarray
     dense: Dense
     temperature: float = 1.0
+    frequency_codes: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
     spellings: dict[int, str] = field(default_factory=dict)
     reading: InputOptions = field(default_factory=InputOptions)
     training: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """About how many training rows had each feature."""
+        return np.exp2(self.frequency_codes / _STEPS_PER_DOUBLING)
 
     def weight_runs(self) -> Iterator[slice]:
         """Slices of the features, small enough to copy."""
@@ -69,6 +81,7 @@ def write_parts(parts: Parts, file: BinaryIO) -> None:
     if dense.folded_hashes is not None and dense.folded_scores is not None:
         writer.add("folded_hashes", dense.folded_hashes)
         writer.add("folded_scores", dense.folded_scores)
+    writer.add("frequency_codes", parts.frequency_codes)
     writer.add("spellings", np.frombuffer(json.dumps(sorted(parts.spellings.items())).encode(), np.uint8))
     writer.finish(
         {
@@ -119,6 +132,7 @@ def read_parts(sections: Sections) -> Parts:
             sections.array("bias", np.float32, (outputs,)),
             dense,
             facts["temperature"],
+            sections.array("frequency_codes", np.uint8, (len(keys),)),
             dict(json.loads(sections.array("spellings", np.uint8).tobytes())),
             InputOptions.take(dict(facts["reading"])),
             dict(facts["training"]),

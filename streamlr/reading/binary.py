@@ -50,7 +50,7 @@ def parquet_chunks(stream: Stream, request: Request) -> Iterator[Chunk]:
 
         texts = joined_texts([column(index) for index in selection.text])
         problems = problems_of(screen(texts, b""), {})
-        for row in np.flatnonzero(texts.ends - texts.starts > MAX_ROW_BYTES):
+        for row in np.flatnonzero(texts.ends - texts.starts > MAX_ROW_BYTES).tolist():
             raise DataError(f"{origin.place(first + row)}: the row is longer than the limit of 64 MiB")
         kept = [cells_of(batch.column(names[index]).to_pylist()) for index in selection.keep]
         lines, raw = np.arange(first, first + len(batch)), batch if request.raw else None

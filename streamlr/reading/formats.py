@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from streamlr.errors import DataError
+from streamlr.options import MAX_ROW_BYTES
 from streamlr.reading import streams
 from streamlr.reading.binary import npy_chunks, parquet_chunks
 from streamlr.reading.jsonlines import JsonParser
@@ -77,7 +78,7 @@ def _decide(stream: Stream, request: Request) -> str | None:
 
 def _line_parser(stream: Stream, format: str, request: Request) -> LineParser:
     name, head = stream.name, _whole_lines(stream)
-    if len(head) > streams.MAX_ROW_BYTES + 1 and b"\n" not in head:
+    if len(head) > MAX_ROW_BYTES + 1 and b"\n" not in head:
         raise DataError(f"{name}:1: the row is longer than the limit of 64 MiB")
     if format in ("tsv", "csv"):
         return TableParser(name, head, format == "csv", request)
@@ -110,14 +111,14 @@ def split_file(path: str, request: Request, piece_bytes: int) -> list[Piece]:
         format = _decide(stream, request)
         if format in (None, "parquet", "npy") or not stream.is_plain or not stream.head:
             return [Piece(path)]
-        parser = _line_parser(stream, format, request)  # type: ignore[arg-type]
+        parser = _line_parser(stream, format, request)
         if parser.quoted_delimiter:
             return [Piece(path)]
     with open(path, "rb") as file:
         edges, size = [0], file.seek(0, 2)
         file.seek(0)
         for _ in range(parser.first_line):
-            file.readline(streams.MAX_ROW_BYTES + 2)
-        while file.seek(piece_bytes, 1) < size and file.readline(streams.MAX_ROW_BYTES + 2).endswith(b"\n"):
+            file.readline(MAX_ROW_BYTES + 2)
+        while file.seek(piece_bytes, 1) < size and file.readline(MAX_ROW_BYTES + 2).endswith(b"\n"):
             edges.append(file.tell())
     return [Piece(path, start, stop) for start, stop in zip(edges, [*edges[1:], size], strict=True) if start < stop]

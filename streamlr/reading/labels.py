@@ -15,6 +15,7 @@ from streamlr.errors import DataError, note, quoted
 from streamlr.options import MAX_LABELS
 from streamlr.reading.records import BadRows, Origin, Records, Request, take
 
+WRONG_COLUMN_HINT = "If the column is the wrong one, see --label-column; to predict a number, --loss squared"
 _LONGEST_LABEL = 1000
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:\.0*)?", re.ASCII)
@@ -167,7 +168,16 @@ class LabelReader:
         else:
             values = np.array([names.setdefault(label, len(names)) for label in flat], np.uint32)
         edges, targets = _take_lists(np.cumsum([0, *(len(labels or ()) for labels in lists)]), values, codes[rows])
-        batch = Batch(records.features if len(rows) == len(records) else take(records.features, rows), edges, targets, weights[rows], [], [], records.origin, bad_rows)
+        batch = Batch(
+            records.features if len(rows) == len(records) else take(records.features, rows),
+            edges,
+            targets,
+            weights[rows],
+            [],
+            [],
+            records.origin,
+            bad_rows,
+        )
         if names:
             # Only labels of rows that stay, in the order in which those rows bring them.
             first = np.full(len(names), len(targets))
@@ -193,8 +203,8 @@ class LabelSet:
         number = self._numbers.setdefault(name.casefold(), len(self.names))
         if number == MAX_LABELS:
             raise DataError(
-                f"{origin.place(line)}: there are more than {MAX_LABELS:,} distinct labels, the limit. If the column is "
-                "the wrong one, see --label-column; to predict a number, --loss squared"
+                f"{origin.place(line)}: there are more than {MAX_LABELS:,} distinct labels, the limit. "
+                + WRONG_COLUMN_HINT
             )
         if number == len(self.names):
             self.names.append(name)

@@ -28,7 +28,7 @@ class Selection(NamedTuple):
 
     @property
     def used(self) -> list[int]:
-        return sorted({*self.text, *self.keep, self.label, self.weight} - {None})  # type: ignore[type-var, arg-type]
+        return sorted({index for index in (*self.text, *self.keep, self.label, self.weight) if index is not None})
 
 
 def _simplified(name: str) -> str:

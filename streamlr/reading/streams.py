@@ -29,7 +29,7 @@ _COMPRESSION_MAGICS |= {b"BZh%d%s" % (level, start): "bz2" for level in range(1,
 _PAUSE_SECONDS, _LONGEST_WAIT_SECONDS = 0.001, 0.05
 
 # Bytes that an encoding does not define become invalid UTF-8, which is then reported with its line.
-codecs.register_error("streamlr-invalid", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error("streamlr-invalid", lambda error: ("\udcff", error.end))
 
 
 class Run(NamedTuple):
@@ -84,7 +84,7 @@ class Stream:
             if kind := next((kind for magic, kind in _COMPRESSION_MAGICS.items() if self.head.startswith(magic)), None):
                 from xopen import xopen
 
-                packed = xopen(io.BufferedReader(self._source, 1 << 16), "rb", format=kind, threads=0)  # type: ignore[call-overload]
+                packed = xopen(io.BufferedReader(self._source, 1 << 16), "rb", format=kind, threads=0)
                 self._prompt = False
                 self._replace(self._closing.enter_context(packed))
         except BaseException:
@@ -108,7 +108,8 @@ class Stream:
             chosen = [name for name in members if member in (None, name, name.rpartition("/")[2])]
             if len(chosen) != 1:
                 raise DataError(
-                    f"{self.name} holds {', '.join(members[:20])}: unpack one, or pick it with `streamlr index --member`"
+                    f"{self.name} holds {', '.join(members[:20])}: "
+                    "unpack one, or pick it with `streamlr index --member`"
                 )
             return self._closing.enter_context(archive.open(chosen[0]))
         except (zipfile.BadZipFile, RuntimeError) as error:

@@ -143,7 +143,7 @@ class TableParser(LineParser):
             names = [str(number + 1) for number in range(width)]
             if not options.text_column and not remembered and width > 1:
                 others = [column for column in names if column not in given]
-                request = replace(request, options=replace(options, text_column=others[-1:]))
+                request = replace(request, options=replace(options, text_column=tuple(others[-1:])))
             if not options.label_column and not request.remembered.label_column and "1" not in given:
                 request = replace(request, options=replace(request.options, label_column="1"))
         elif not any(sample.delimiter.encode() in record for record in sample.records) or (

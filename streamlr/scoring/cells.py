@@ -61,7 +61,9 @@ def escaped(cells: Cells, format: str) -> Column:
         return column
     column = join([b'"', column, b'"'])
     if cells.literal is not None and len(rows := np.flatnonzero(cells.literal)):
-        values = [b"null" if cell.lstrip(b"-") in (b"", b"inf", b"Infinity") else cell for cell in cells.column.take(rows)]
+        values = [
+            b"null" if cell.lstrip(b"-") in (b"", b"inf", b"Infinity") else cell for cell in cells.column.take(rows)
+        ]
         column = replaced(column, rows, Column.of(values))
     return column
 

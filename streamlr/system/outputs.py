@@ -129,6 +129,6 @@ def compressing(file: BinaryIO, path: PathName) -> Iterator[BinaryIO]:
 
     with (
         open(file.fileno(), "wb", closefd=False) as borrowed,
-        xopen(borrowed, "wb", format=kind, threads=0) as packed,  # type: ignore[call-overload]
+        xopen(borrowed, "wb", format=kind, threads=0) as packed,
     ):
         yield packed

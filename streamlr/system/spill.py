@@ -50,12 +50,12 @@ class Spill:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_descriptor": None}
 
-    def append(self, arrays: Iterable[Any]) -> int:
-        """Write the arrays, or bytes, one after another. Returns where the first begins."""
+    def append(self, arrays: Iterable[np.ndarray]) -> int:
+        """Write the arrays one after another. Returns where the first begins."""
         start = self.size
         try:
             for array in arrays:
-                data = memoryview(array.reshape(-1).view(np.uint8) if isinstance(array, np.ndarray) else array)
+                data = array.reshape(-1).view(np.uint8).data
                 while data:
                     written = os.pwrite(self._descriptor, data, self.size)
                     data, self.size = data[written:], self.size + written

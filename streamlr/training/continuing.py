@@ -29,9 +29,8 @@ def inherited_recipe(start: Parts, given: dict[str, Any]) -> Recipe:
 def expect_same_vectors(start: Parts, vectors: Vectors | None, dense_input: int) -> None:
     fingerprint, dimension = start.dense.index_fingerprint, len(start.dense.centre)
     if fingerprint != (vectors.fingerprint if vectors else None):
-        raise OptionError(
-            f"the --init model was trained with {'other' if vectors and fingerprint else 'no' if vectors else 'word'} vectors; --vectors must be the same"
-        )
+        wanted = "the --vectors that it was trained with" if fingerprint else "no --vectors"
+        raise OptionError(f"the --init model needs {wanted}")
     if dense_input != (0 if fingerprint else dimension):
         wanted = f"dense rows of {dimension} numbers" if dimension and not fingerprint else "text"
         raise DataError(f"the --init model needs {wanted}")
@@ -48,7 +47,8 @@ def merged_keys(start: Parts, frequent: np.ndarray, limit: int) -> tuple[np.ndar
 def inherit_weights(learner: Learner, start: Parts, inherited: int, labels: list[str]) -> None:
     outputs = len(learner.bias)
     # One score for two labels becomes a score for each, half of it up and half down.
-    spread = np.float32([-0.5, 0.5] if start.recipe.task == "classes" and len(start.bias) == 1 < outputs else [1])
+    splits = start.recipe.task == "classes" and len(start.bias) == 1 < outputs
+    spread = np.array([-0.5, 0.5] if splits else [1], np.float32)
     columns = np.array([labels.index(label) for label in start.labels] if outputs > 1 else [0])
     for run in start.weight_runs():
         run = slice(min(run.start, inherited), min(run.stop, inherited))
@@ -56,3 +56,10 @@ def inherit_weights(learner: Learner, start: Parts, inherited: int, labels: list
     learner.dense[columns] = start.dense.weights * spread[:, None]
     learner.bias[:] = start.bias.min() if start.recipe.task == "multi-label" else 0
     learner.bias[columns] = start.bias * spread
+
+
+def with_earlier_rows(statistics: dict[str, Any], start: Parts, labels: list[str]) -> dict[str, Any]:
+    """The row counts of all the runs that made the model."""
+    earlier = dict(zip(start.labels, start.training["label_rows"], strict=True))
+    label_rows = [rows + earlier.get(label, 0) for label, rows in zip(labels, statistics["label_rows"], strict=True)]
+    return statistics | {"rows": statistics["rows"] + start.training["rows"], "label_rows": label_rows}

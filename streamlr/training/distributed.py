@@ -1,7 +1,8 @@
 """Training on a cluster: the same steps as on one machine, with the rows in shards that learn side by side."""
 
+import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -16,13 +17,14 @@ from streamlr.options import Recipe, RunOptions
 from streamlr.reading.labels import Batch
 from streamlr.reading.records import Piece, Request
 from streamlr.system.spill import Spill
-from streamlr.training.blocks import Block, deal, shuffled, visit
+from streamlr.training.blocks import Block, Rows, deal, shuffled, visit
 from streamlr.training.corpus import Corpus, Result
-from streamlr.training.defaults import T
 from streamlr.training.fitting import Job
 from streamlr.training.learner import Learner, TrainingSet
 from streamlr.training.packing import Counts, Packer
 from streamlr.training.subsets import Listed, Subset
+
+_ROUND_ROWS = 1_000_000  # of one shard: enough work to outweigh sending the weights
 
 
 class _Part(Corpus):
@@ -84,7 +86,7 @@ class _Snapshot:
 
 
 def _local_round(
-    snapshot: _Snapshot, recipe: Recipe, epoch: int, share: tuple[int, int], rates: tuple[float, float], shard: Any
+    snapshot: _Snapshot, recipe: Recipe, epoch: int, share: tuple[int, int], rates: np.ndarray, shard: Any
 ) -> Iterator[tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
     """SGD on one share of a shard's epoch. Yields the loss, the features that moved, and all the changes."""
     (number, blocks), learner = shard, snapshot.learner(recipe)
@@ -104,28 +106,24 @@ class ShardedSet(TrainingSet):
         self._shards, self._cluster = list(enumerate(shards)), cluster
 
     def learn(self, learner: Learner, epoch: int, first: float, last: float, advance: Callable[[int], None]) -> float:
-        shards, rounds, total = len(self._shards), T.get("R", 2), 0.0
-        rates = np.linspace(first, last, rounds + 1).tolist()
-        plain = replace(learner.recipe, l1=0.0, l2=0.0)
-        boost = shards ** T.get("b", 0)
+        recipe, shards = learner.recipe, len(self._shards)
+        # The mean of the shards' changes is one shard's worth, so each must take steps that are so much longer.
+        # The squared loss and L2 have a longest step that is stable.
+        longest = min(1 if recipe.loss == "squared" else math.inf, 0.5 / recipe.l2 if recipe.l2 else math.inf)
+        boost = max(1, min(shards, longest / (first or 1)))
+        rounds, total = math.ceil(self.rows / shards / _ROUND_ROWS), 0.0
+        rates = np.linspace(first, last, rounds + 1)
         for number in range(rounds):
-            snapshot = _Snapshot(learner, self._cluster.folder)
-            work = partial(
-                _local_round,
-                snapshot,
-                plain,
-                epoch,
-                (number, rounds),
-                (rates[number] * boost, rates[number + 1] * boost),
-            )
-            change, movers = np.zeros_like(learner.cells), np.zeros(len(learner.cells), np.float32)
+            snapshot, round_rates = _Snapshot(learner, self._cluster.folder), rates[number : number + 2] * boost
+            work = partial(_local_round, snapshot, replace(recipe, l1=0.0), epoch, (number, rounds), round_rates)
             for loss, moved, cells, dense, bias in self._cluster.stream(work, self._shards, "training"):
                 total += loss
-                change[moved] += cells
-                movers[moved] += 1
-                learner.dense += dense / shards * T.get("d", 1)
+                learner.cells[moved] += cells / shards
+                learner.dense += dense / shards
                 learner.bias += bias / shards
-            learner.cells += change / (np.maximum(movers, 1)[:, None] ** T.get("p", 1) * boost ** T.get("q", 0))
+            # L1 is paid here, since an average of sparse weights is not sparse.
+            learner.arrays["l1_owed"] += recipe.l1 * round_rates.mean() * self.rows / shards / rounds
+            learner.descent.settle()
             snapshot.discard()
             advance(self.rows // rounds)
         learner.expect_finite(total)
@@ -148,6 +146,7 @@ def _pack_shards(
     packer: Packer,
     counts: Counts,
     expected_bytes: float | None,
+    extra: Iterable[Rows],
 ) -> ShardedSet:
     """Every part deals its rows to all shards, so each shard is a random sample even of a sorted input."""
     if expected_bytes is None:
@@ -163,7 +162,7 @@ def _pack_shards(
         rows = (piece for block in dealt for piece in block.stream())
         yield shuffled(rows, sum(block.size for block in dealt), seed, new_spill)
 
-    by_part = []
+    by_part = [deal(extra, shard_count, seed, new_spill())]
     for blocks, own in corpus.cluster.stream(pack_part, corpus.parts, "packing"):
         by_part.append(blocks)
         counts.add(own)

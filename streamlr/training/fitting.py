@@ -1,8 +1,9 @@
 """Fitting a model to a subset of a corpus: survey, pack, scale, descend, calibrate."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,19 +12,20 @@ from streamlr._kernels.shuffling import derive_seed
 from streamlr.errors import DataError, OptionError, quoted
 from streamlr.evaluation.judging import Outcome, total_figures
 from streamlr.model.model import Model
-from streamlr.model.parts import Dense, Parts, output_count
+from streamlr.model.parts import Dense, Parts, frequency_codes, output_count
 from streamlr.model.scorers import fold
 from streamlr.options import Recipe
 from streamlr.reading.labels import Batch, find_label
 from streamlr.reading.records import rows_that_fit
 from streamlr.training import defaults
-from streamlr.training.blocks import in_order, shuffled
+from streamlr.training.blocks import Rows, in_order, shuffled
 from streamlr.training.calibration import fit_temperature
-from streamlr.training.continuing import inherit_weights, merged_keys
+from streamlr.training.continuing import inherit_weights, merged_keys, with_earlier_rows
 from streamlr.training.corpus import Corpus
 from streamlr.training.epochs import Checkpoint, run_epochs
 from streamlr.training.learner import Learner, TrainingSet
 from streamlr.training.packing import Counts, Packer
+from streamlr.training.rehearsal import rehearsal
 from streamlr.training.spelling import spell_strongest
 from streamlr.training.subsets import Subset
 from streamlr.training.survey import Survey, survey
@@ -41,10 +43,15 @@ class Held(NamedTuple):
 
 
 def pack_locally(
-    corpus: Corpus, subset: Subset, packer: Packer, counts: Counts | None, expected_bytes: float | None
+    corpus: Corpus,
+    subset: Subset,
+    packer: Packer,
+    counts: Counts | None,
+    expected_bytes: float | None,
+    extra: Iterable[Rows] = (),
 ) -> TrainingSet:
     """Shuffled if the size is given, and otherwise in input order."""
-    rows = packer.rows(corpus, subset, counts)
+    rows = chain(packer.rows(corpus, subset, counts), extra)
     if expected_bytes is None:
         return TrainingSet(in_order(rows, corpus.new_spill()), corpus.run.threads)
     blocks = shuffled(rows, expected_bytes, derive_seed(packer.recipe.seed, 1), corpus.new_spill)
@@ -89,77 +96,87 @@ def _first_bias(recipe: Recipe, facts: Survey) -> Any:
     return facts.mean_rating
 
 
-def _unknown_rate(recipe: Recipe, keys: np.ndarray, counts: Counts) -> float | None:
+def _unknown_rate(recipe: Recipe, word_frequencies: np.ndarray, tallies: np.ndarray) -> float | None:
     """The share of words that new rows should find unknown: those that would be, were their own row left out."""
-    words, tokens, tokens_with_vectors = counts.words.tolist()
+    words, tokens, tokens_with_vectors = tallies.tolist()
     if not recipe.ngrams:
         return 1 - tokens_with_vectors / tokens if tokens_with_vectors else None
-    frequency = counts.table[keys >> 30 == 1].sum(axis=1, dtype=np.int64)
-    return 1 - int(frequency[frequency > recipe.min_df].sum()) / words if words else None
+    return 1 - int(word_frequencies[word_frequencies > recipe.min_df].sum()) / words if words else None
+
+
+def _packer(job: Job, recipe: Recipe, facts: Survey, rows: int) -> tuple[Packer, int]:
+    """How rows will be packed, and how many of the features come from the model that is continued."""
+    outputs, start = output_count(recipe.task, len(job.labels)), job.start
+    keys, inherited, centre, scale = facts.keys, 0, facts.centre, 1.0
+    if start:
+        keys, inherited = merged_keys(start, keys, defaults.feature_limit(recipe, outputs))
+        centre, scale = start.dense.centre, start.dense.scale
+    elif recipe.standardize and facts.mean_square_offset > 1e-20:
+        scale = defaults.dense_length(len(keys) > 0) / math.sqrt(facts.mean_square_offset)
+    factors = _weight_factors(recipe, job.labels, facts, rows)
+    return Packer(recipe, job.vectors, keys, len(job.labels), outputs, centre, scale, factors), inherited
+
+
+def _rate(packer: Packer, facts: Survey, scales: np.ndarray, shares: np.ndarray) -> float:
+    """`shares` has the share of the rows that each feature is in."""
+    recipe, sparse_length = packer.recipe, float(len(scales) > 0)
+    if recipe.learning_rate is not None:
+        return recipe.learning_rate
+    if not recipe.normalize:
+        sparse_length = math.fsum(shares * scales**2) * facts.mean_square_value
+    rate = defaults.learning_rate(
+        recipe, packer.outputs, max(sparse_length, facts.mean_square_offset * packer.scale**2)
+    )
+    return min(rate, 0.5 / recipe.l2) if recipe.l2 else rate
 
 
 def _descend(
     job: Job, recipe: Recipe, subset: Subset, held: Held | None = None, checkpoint: Checkpoint | None = None
 ) -> tuple[Parts, np.ndarray]:
     """One uncalibrated fit, and for each of its features a row that has it."""
-    corpus, labels, start = job.corpus, job.labels, job.start
+    corpus, labels, start, rows = job.corpus, job.labels, job.start, subset.count
     outputs = output_count(recipe.task, len(labels))
-    limit = defaults.feature_limit(recipe, outputs)
-    facts = survey(corpus, subset, recipe, job.vectors, len(labels), limit)
+    facts = survey(corpus, subset, recipe, job.vectors, len(labels), defaults.feature_limit(recipe, outputs))
     job.interrupt()
-    keys, inherited = merged_keys(start, facts.keys, limit) if start else (facts.keys, 0)
-    centre, scale = facts.centre, 1.0
-    if start:
-        centre, scale = start.dense.centre, start.dense.scale
-    elif recipe.standardize and facts.mean_square_offset > 1e-20:
-        scale = defaults.dense_length(len(keys) > 0) / math.sqrt(facts.mean_square_offset)
-
-    factors = _weight_factors(recipe, labels, facts, subset.count)
-    packer = Packer(recipe, job.vectors, keys, len(labels), outputs, centre, scale, factors)
-    row_words = 5 + len(centre) + facts.features_per_row * (1 if recipe.term_value == "presence" else 2)
-    counts = packer.new_counts()
-    training = job.pack(corpus, subset, packer, counts, 4 * row_words * subset.count if recipe.shuffle else None)
+    packer, inherited = _packer(job, recipe, facts, rows)
+    keys, counts = packer.keys, packer.new_counts()
+    row_words = 5 + len(packer.centre) + facts.features_per_row * (1 if recipe.term_value == "presence" else 2)
+    stand_ins = rehearsal(start, inherited, labels, facts.label_rows, recipe) if start and recipe.shuffle else ()
+    training = job.pack(corpus, subset, packer, counts, 4 * row_words * rows if recipe.shuffle else None, stand_ins)
     validation = pack_locally(held.corpus, held.subset, packer, None, None) if held else None
 
-    scales = defaults.feature_scales(recipe, keys, counts.table, subset.count, len(labels))
+    frequencies, examples = counts.table.sum(axis=1, dtype=float), counts.examples
+    scales = defaults.feature_scales(recipe, keys, frequencies, counts.table, rows)
+    statistics: dict[str, Any] = {
+        "rows": rows,
+        "label_rows": facts.label_rows.tolist(),
+        "unknown_rate": _unknown_rate(recipe, frequencies[keys >> 30 == 1], counts.words),
+        "mean_rating": float(facts.mean_rating) if recipe.task == "rating" else None,
+    }
+    del counts  # as large as the weights that come next
     if start:
         scales[:inherited] = start.scales[:inherited]
-    sparse_length = float(len(keys) > 0)
-    if not recipe.normalize:
-        occurrences = counts.table.sum(axis=1, dtype=np.int64)
-        sparse_length = math.fsum(occurrences * scales**2) * facts.mean_square_value / subset.count
-    dense_length = facts.mean_square_offset * scale**2
-    rate = recipe.learning_rate
-    if rate is None:
-        rate = defaults.learning_rate(recipe, outputs, max(sparse_length, dense_length))
-        rate = min(rate, 0.5 / recipe.l2) if recipe.l2 else rate
-    statistics = {
-        "rows": subset.count,
-        "label_rows": facts.label_rows.tolist(),
-        "unknown_rate": _unknown_rate(recipe, keys, counts),
-        "mean_rating": float(facts.mean_rating) if recipe.task == "rating" else None,
-        "learning_rate": rate,
-    }
-    examples = counts.examples
-    del counts, packer
-
-    learner = Learner(recipe, scales**2, outputs, len(centre))
+    rate = _rate(packer, facts, scales, frequencies / rows)
+    learner = Learner(recipe, scales**2, outputs, len(packer.centre))
     if start:
         inherit_weights(learner, start, inherited, labels)
+        frequencies[:inherited] += start.frequencies[:inherited]
+        statistics = with_earlier_rows(statistics, start, labels)
     elif recipe.intercept:
         learner.bias[:] = _first_bias(recipe, facts)
-    epochs = recipe.epochs or defaults.epochs(subset.count + (start.training["rows_seen"] if start else 0), len(labels))
+    epochs = recipe.epochs or defaults.epochs(statistics["rows"], len(labels))
     history = run_epochs(learner, training, validation, epochs, rate, corpus.new_spill, checkpoint, job.interrupt)
-    statistics |= {"history": history, "rows_seen": subset.count + (start.training["rows_seen"] if start else 0)}
 
-    weights = learner.cells[:, 1:]
-    np.divide(weights, scales[:, None], out=weights, where=scales[:, None] > 0)
-    if not (used := scales > 0).all():
-        keys, scales, weights, examples = keys[used], scales[used], weights[used], examples[used]
-    dense = Dense(learner.dense, centre, scale)
+    weights, used = learner.cells[:, 1:], scales > 0
+    np.divide(weights, scales[:, None], out=weights, where=used[:, None])
+    if not used.all():
+        keys, scales, weights, frequencies, examples = (a[used] for a in (keys, scales, weights, frequencies, examples))
+    dense = Dense(learner.dense, packer.centre, packer.scale)
     if job.vectors:
         fold(dense, job.vectors)
-    parts = Parts(labels, recipe, keys, scales, weights, learner.bias, dense, training=statistics)
+    parts = Parts(labels, recipe, keys, scales, weights, learner.bias, dense)
+    parts.frequency_codes = frequency_codes(frequencies)
+    parts.training = statistics | {"learning_rate": rate, "history": history}
     if start:
         parts.temperature, parts.spellings = start.temperature, start.spellings
     return parts, examples

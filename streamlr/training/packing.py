@@ -63,7 +63,7 @@ class Packer:
         def pack(batch: Batch, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
             factors = self.weight_factors
             if self.recipe.task == "classes":
-                if not (known := np.flatnonzero(batch.targets < self.labels)).size == len(batch):
+                if len(known := np.flatnonzero(batch.targets < self.labels)) < len(batch):
                     batch, numbers = batch.take(known), numbers[known]  # validation may bring other labels
                 factors = factors[batch.targets]
             featurizer = Featurizer(

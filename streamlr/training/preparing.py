@@ -11,7 +11,7 @@ import numpy as np
 from streamlr.errors import DataError, OptionError, quoted
 from streamlr.model.model import Model, load
 from streamlr.options import InputOptions, Recipe, RunOptions, SourceOptions, TrainOptions
-from streamlr.reading.labels import LabelSet, sorted_labels, standard_label
+from streamlr.reading.labels import WRONG_COLUMN_HINT, LabelSet, sorted_labels, standard_label
 from streamlr.reading.records import Request
 from streamlr.reading.sources import paths_of
 from streamlr.training.continuing import expect_same_vectors, inherited_recipe
@@ -60,15 +60,16 @@ def _expect_learnable(corpus: Corpus, recipe: Recipe, name: str, is_continued: b
         raise DataError(f"{name} has only one class, {quoted(labels.names[0])}; training needs at least two labels")
     if len(labels.names) > max(8, 0.8 * corpus.rows) and not is_continued:
         raise DataError(
-            f"{name}: nearly every label is distinct ({len(labels.names):,} in {corpus.rows:,} rows). If the column is "
-            "the wrong one, see --label-column; to predict a number, --loss squared"
+            f"{name}: nearly every label is distinct ({len(labels.names):,} in {corpus.rows:,} rows). "
+            + WRONG_COLUMN_HINT
         )
     labels.expect_no_placeholder()
     for label, (origin, line) in zip(labels.names, labels.places, strict=True):
         members = [standard_label(member) for member in label.split(",")]
         if recipe.multi_label is None and len(members) > 1 and origin.name and set(members) <= set(labels.names):
             raise DataError(
-                f"{origin.place(line)}: {quoted(label)} looks like several labels; pass --multi-label or --no-multi-label"
+                f"{origin.place(line)}: {quoted(label)} looks like several labels; "
+                "pass --multi-label or --no-multi-label"
             )
 
 

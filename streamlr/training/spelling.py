@@ -15,7 +15,7 @@ _PER_LABEL, _IN_ALL = 100, 4000
 
 
 def spell_strongest(parts: Parts, corpus: Corpus, examples: np.ndarray) -> dict[int, str]:
-    """`examples` has, for each feature, a row that holds it. Spellings that `parts` has already are kept if still strong."""
+    """`examples` has, for each feature, a row that holds it. Earlier spellings stay if they are still strong."""
     count = min(_PER_LABEL, max(10, _IN_ALL // max(2, len(parts.labels))))
     spelled = np.isin(parts.keys, np.fromiter(parts.spellings, np.uint32))
     features = np.unique(np.concatenate(strongest_features(parts, count, (examples >= 0) | spelled)))

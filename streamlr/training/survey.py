@@ -59,15 +59,12 @@ def _glance(
         return take(batch.features, members[numbers - numbers[0]])
 
     labelling = Batch(np.empty(0), batch.edges, batch.targets.copy(), batch.weights.copy())
-    keys, values, means = np.empty(0, np.uint32), None, np.empty((0, 0))
+    keys, values = np.empty(0, np.uint32), None
     if isinstance(texts := chosen(sample), Column):
         _, keys, values = Featurizer(*featurizer_arguments(recipe)).sparse(texts)
-    if vectors or not isinstance(texts, Column):
-        means = (
-            vectors.column_means(rows)
-            if vectors and isinstance(rows := chosen(vector_sample), Column)
-            else chosen(vector_sample)
-        )  # type: ignore[assignment]
+    means = chosen(vector_sample)
+    if isinstance(means, Column):
+        means = vectors.column_means(means) if vectors else np.empty((0, 0))
     return _Glance(
         labelling, keys, np.empty(0) if values is None else values.astype(float) ** 2, means[means.any(axis=1)]
     )

@@ -56,7 +56,7 @@ def write_index(
             for words, values, *facts in ordered_map(_describe, vectors.chunks(), threads):
                 new = seen.admit(facts[0])
                 text = join([words.take(new)])
-                kept.append((text.data, text.ends - text.starts, *(fact[new] for fact in facts)))  # type: ignore[arg-type]
+                kept.append((text.data, text.ends - text.starts, *(fact[new] for fact in facts)))
                 yield values if new.all() else values[new]
                 advance(stream.advance())
         if not seen.size:

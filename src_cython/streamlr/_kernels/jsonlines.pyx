@@ -143,7 +143,9 @@ cdef bint _skip_value(Scanner* s, int depth) noexcept nogil:
             return _take(s, opening + 2)
 
 
-cdef bint _object(Scanner* s, Column keys, const uint8_t* base, int64_t[:, :, ::1] found, Py_ssize_t row) noexcept nogil:
+cdef bint _object(
+    Scanner* s, Column keys, const uint8_t* base, int64_t[:, :, ::1] found, Py_ssize_t row
+) noexcept nogil:
     cdef Py_ssize_t key
     cdef uint8_t* start
     cdef int kind

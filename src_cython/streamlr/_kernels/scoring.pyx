@@ -87,7 +87,9 @@ cdef portable_void _score_portable(const Weights* w, const Row* row, Scratch scr
     _score(w, row, scratch, False)
 
 
-cdef inline void _count_unknown(const uint32_t* cells, const Row* row, const uint32_t* places, int32_t* out) noexcept nogil:
+cdef inline void _count_unknown(
+    const uint32_t* cells, const Row* row, const uint32_t* places, int32_t* out
+) noexcept nogil:
     cdef Py_ssize_t i
     cdef int32_t words = 0, unknown = 0
     for i in range(row.count):
