@@ -70,7 +70,7 @@ def pairs(value: str | Mapping | Sequence) -> tuple[tuple[str, str], ...]:
         if not all("=" in entry for entry in value.split(",")):
             raise ValueError("write it as KEY=VALUE,KEY=VALUE")
         return pairs([entry.split("=", 1) for entry in value.split(",")])
-    items = value.items() if isinstance(value, Mapping) else value
+    items: Any = value.items() if isinstance(value, Mapping) else value
     return tuple((str(key).strip(), "" if mapped is None else str(mapped).strip()) for key, mapped in items)
 
 

@@ -100,7 +100,10 @@ def test_a_blank_feed_fails_a_gate_before_the_rename(model_path, gate):
 
 def start_scoring_a_pipe(model_path):
     run = subprocess.Popen(
-        [*STREAMLR, "predict", model_path, "-", "-o", "out"], stdin=subprocess.PIPE, stderr=subprocess.PIPE
+        [*STREAMLR, "predict", model_path, "-", "-o", "out"],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
     )
     run.stdin.write(b"great food\n")
     run.stdin.flush()
@@ -133,7 +136,7 @@ def test_a_signal_leaves_the_old_output_and_nothing_else(model_path, number):
     write("out", "old")
     with start_scoring_a_pipe(model_path) as run:
         run.send_signal(number)
-        assert (run.wait(), run.stderr.read()) == (130, b"streamlr: interrupted\n")
+        assert (run.wait(60), run.stderr.read()) == (130, b"streamlr: interrupted\n")
     assert os.listdir() == ["out"] and Path("out").read_text() == "old"
 
 

@@ -32,6 +32,7 @@ FORMS = {
     "rows.tsv": tsv(ODD_ROWS),
     "rows.txt": tsv(ODD_ROWS),
     "header.tsv": tsv([("Sentiment", "Review"), *ODD_ROWS]),
+    "quoted.tsv": as_csv(ODD_ROWS, delimiter="\t"),
     "rows.csv": as_csv(ODD_ROWS),
     "bare.csv": as_csv(ODD_ROWS, None),
     "csv.txt": as_csv(ODD_ROWS),
@@ -145,7 +146,7 @@ def test_tsv_quotes_tabs_and_stray_returns_are_text():
 
 
 def test_label_spellings_merge(caplog):
-    labels = ["1", "1.0", "+1", " pos ", "Pos", "pos"]
+    labels = ["1", "1.0", "+1", "1.000e+00", " pos ", "Pos", "pos"]
     assert streamlr.train([(label, "some text") for label in labels]).labels == ["1", "pos"]
     assert "'Pos' with 'pos'" in caplog.text
 
@@ -219,6 +220,17 @@ def test_a_bad_row_is_an_error_or_is_counted(caplog, line, options):
         streamlr.train(path, **options)
     assert streamlr.train(path, skip_bad_rows=True, **options).parts.training["rows"] == 3
     assert "skipped 1 bad row" in caplog.text
+
+
+def test_a_stray_label_is_reported(caplog):
+    streamlr.train(write("rows.tsv", [*ROWS[:50], ("Total", "50 reviews")]))
+    assert "rows.tsv:51" in caplog.text
+
+
+@pytest.mark.parametrize("row", ["1\tnan\t0.500000\n", "1\t0.500000\n"])
+def test_a_broken_row_of_dense_features_is_no_text(row):
+    with pytest.raises(DataError, match=r"f.tsv:1: expected a label and 2 finite numbers"):
+        streamlr.train(write("f.tsv", row + "0\t-0.250000\t1.000000\n" * 3))
 
 
 def test_none_is_a_class_among_words():

@@ -17,7 +17,8 @@ from streamlr.system.sections import a_file_of, kind_of
 
 _EXTENSIONS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
 _EXTENSIONS |= {".parquet": "parquet", ".npy": "npy"}
-_DENSE_ROW = re.compile(rb"[^\t]*(?:(?:\t-?\d+\.\d{6})+|(?:\t[-+]?[\d.]+(?:[eE][-+]?\d+)?){4,})\s*")
+# Loose, so that numbers which a spreadsheet has rewritten are an error, and are not taken for words.
+_DENSE_ROW = re.compile(rb"[^\t]*(?:\t-?\d+\.\d{6}|(?:\t[^\sA-DF-Za-df-z]*+(?<=[\d\x90-\x99\")-])){2,})\s*")
 _JSON_ROW = re.compile(rb'\s*\{\s*(?:"[^"]*"\s*:|\}?\s*$)')
 _FASTTEXT_ROW = re.compile(rb"\s*__label__|.*\s__label__\S+\s*$")
 
@@ -34,9 +35,7 @@ def _text_format(stream: Stream, named: str | None, request: Request) -> str:
         return named
     if _FASTTEXT_ROW.match(lines[0]) and 2 * sum(bool(_FASTTEXT_ROW.match(line)) for line in lines) >= len(lines):
         return "fasttext"
-    if _DENSE_ROW.fullmatch(lines[0]) and 2 * sum(bool(_DENSE_ROW.fullmatch(line)) for line in lines[:9]) >= len(
-        lines[:9]
-    ):
+    if 2 * sum(bool(_DENSE_ROW.fullmatch(line)) for line in lines[:9]) > len(lines[:9]):
         return "dense"
     if named:
         return named

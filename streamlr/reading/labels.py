@@ -21,11 +21,14 @@ _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:\.0*)?", re.ASCII)
 _FRACTION = re.compile(r"\+?(-?\d+\.\d*?[1-9])0{2,}", re.ASCII)  # "1.10" may be a code; "1.500000" is not
 _RANGE = re.compile(r"(\d+(?:\.\d+)?)-(\d+(?:\.\d+)?)", re.ASCII)
-PLACEHOLDERS = {"none", "null", "nan", "n/a", "na", "#n/a", "<na>", "\\n", "?", "-"}
+PLACEHOLDERS = {"none", "null", "nan", "n/a", "na", "#n/a", "<na>", "\\n", "?", "-", "inf", "infinity"}
+PLACEHOLDERS |= {"#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
 
 
 def standard_label(text: str) -> str:
     text = unicodedata.normalize("NFC", text.strip().strip("\ufeff\u200b"))
+    if _NUMBER.fullmatch(plain := unicodedata.normalize("NFKC", text)):
+        text = f"{float(plain):.15g}" if re.search("[eE][-+]", plain) else plain  # "1e5" may be a code
     number = _WHOLE_NUMBER.fullmatch(text) or _FRACTION.fullmatch(text)
     return number[1] if number else text
 

@@ -1,6 +1,7 @@
 """Formats with one record a line: what they share, and the three that have no named columns."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import partial
 
@@ -86,8 +87,8 @@ class DenseParser(_FixedColumns):
 
     def __init__(self, name: str, head: bytes, request: Request) -> None:
         super().__init__(name, request)
-        first = next((line for line in head.split(b"\n", 100) if line.strip()), b"\t0")
-        self._dimension = first.rstrip().count(b"\t")
+        widths = Counter(line.rstrip().count(b"\t") for line in head.split(b"\n", 9)[:9] if line.strip())
+        self._dimension = widths.most_common(1)[0][0] if widths else 1
         if not 1 <= self._dimension <= MAX_DIMENSION:
             raise DataError(f"{name}:1: expected a label and 1 to {MAX_DIMENSION:,} numbers, split by tabs")
         if 1 in self._keep:

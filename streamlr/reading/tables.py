@@ -14,6 +14,8 @@ from streamlr.reading.naming import Selection, names_a_column, select_columns
 from streamlr.reading.records import Cells, Origin, Records, Request, joined_texts
 
 _SAMPLE_ROWS, _MOST_TITLE_ROWS, _MOST_COLUMNS = 200, 10, 4096
+_QUOTED_CELL = re.compile(rb'"(?:[^"]++|"")*+"')
+_QUOTED_ROW = re.compile(rb'"[^"\t]*"(?:\t"[^"\t]*")+\t*')
 
 
 @dataclass
@@ -104,6 +106,14 @@ def _csv_sample(head: bytes, request: Request) -> _Sample:
     return max((_Sample.of(head, delimiter, True) for delimiter in ",;\t|"), key=fit)
 
 
+def _quotes_its_cells(tsv: _Sample) -> bool:
+    """Spreadsheets, pandas and R quote TSV as CSV. It shows in quoted names or labels, or in doubled quotes."""
+    cells = [cell for record in tsv.records for cell in record.split(b"\t") if b'"' in cell]
+    if any(_QUOTED_ROW.fullmatch(record) for record in tsv.records[:1]):
+        return True
+    return any(b'""' in cell[1:-1] for cell in cells) and all(map(_QUOTED_CELL.fullmatch, cells))
+
+
 def has_csv_header(head: bytes, request: Request) -> bool:
     sample = _csv_sample(head, request)
     header = sample.header_row(request)
@@ -115,9 +125,9 @@ def has_csv_header(head: bytes, request: Request) -> bool:
 class TableParser(LineParser):
     def __init__(self, name: str, head: bytes, is_csv: bool, request: Request) -> None:
         sample = _csv_sample(head, request) if is_csv else _Sample.of(head, "\t", False)
+        if not is_csv and _quotes_its_cells(sample):
+            sample = _Sample.of(head, "\t", True)
         header = sample.header_row(request)
-        if header is not None and not is_csv and re.fullmatch(rb'("[^"\t]*"\t?)+', sample.records[header]):
-            sample = _Sample.of(head, "\t", True)  # quoted names mean that the writer quotes its cells
         self._delimiter, self._quoted = ord(sample.delimiter), sample.quoted
         self._filler = _filler(sample.delimiter)
         self.quoted_delimiter = self._delimiter * sample.quoted

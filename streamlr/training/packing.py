@@ -1,6 +1,6 @@
 """Turning a subset of the corpus into rows that SGD can read, and counting its features on the way."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -59,32 +59,27 @@ class Packer:
         table = lookup_memory(len(self.keys) * (self.outputs + 1)).view(np.uint32)
         return Counts(table.reshape(-1, self.outputs + 1), np.full(len(self.keys), -1))
 
-    def _pack(self, table: FeatureTable) -> Callable[[Batch, np.ndarray], tuple[np.ndarray, np.ndarray, Any]]:
-        def pack(batch: Batch, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
-            factors = self.weight_factors
-            if self.recipe.task == "classes":
-                if len(known := np.flatnonzero(batch.targets < self.labels)) < len(batch):
-                    batch, numbers = batch.take(known), numbers[known]  # validation may bring other labels
-                factors = factors[batch.targets]
-            featurizer = Featurizer(
-                *featurizer_arguments(self.recipe, self.vectors.token_table if self.vectors else None)
-            )
-            texts, dense = (batch.features, None) if isinstance(batch.features, Column) else (None, batch.features)
-            weights = (batch.weights * factors).astype(np.float32)
-            words, tallies = pack_rows(
-                featurizer, texts, dense, table, self.centre, self.scale, batch.edges, batch.targets, weights
-            )
-            return words, numbers, tallies
-
-        return pack
+    def _pack(self, batch: Batch, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
+        factors = self.weight_factors
+        if self.recipe.task == "classes":
+            if len(known := np.flatnonzero(batch.targets < self.labels)) < len(batch):
+                batch, numbers = batch.take(known), numbers[known]  # validation may bring other labels
+            factors = factors[batch.targets]
+        featurizer = Featurizer(*featurizer_arguments(self.recipe, self.vectors.token_table if self.vectors else None))
+        texts, dense = (batch.features, None) if isinstance(batch.features, Column) else (None, batch.features)
+        weights = (batch.weights * factors).astype(np.float32)
+        words, tallies = pack_rows(
+            featurizer, texts, dense, self._table, self.centre, self.scale, batch.edges, batch.targets, weights
+        )
+        return words, numbers, tallies
 
     def rows(self, corpus: Corpus, subset: Subset, counts: Counts | None) -> Iterator[Rows]:
-        most_rows = min(1 << 13, rows_that_fit(len(self.centre)), 1 << 9 if self.recipe.char_range[0] else 1 << 13)
-        results: Iterable[Any] = corpus.map(self._pack(self._table), subset, most_rows)
-        for words, numbers, tallies in results:
-            if counts is not None and len(self.keys):
-                by_class = self.recipe.task == "classes"
-                count_features(words, numbers, len(self.centre), by_class, counts.table, counts.examples)
+        most_rows = min(rows_that_fit(len(self.centre)), 1 << (9 if self.recipe.char_range[0] else 14))
+        has_features = len(self._table.places) > 0  # which also builds the table before the threads want it
+        for words, numbers, tallies in corpus.map(self._pack, subset, most_rows):
             if counts is not None:
                 counts.words += tallies
+                if has_features:
+                    by_class = self.recipe.task == "classes"
+                    count_features(words, numbers, len(self.centre), by_class, counts.table, counts.examples)
             yield words, len(numbers)

@@ -58,6 +58,6 @@ def rehearsal(
             places,
             values.view(np.uint32),
         ]
-        header = [4 + sum(part.shape[1] for part in body), 1, length, _ROW_WEIGHT.view(np.uint32)]
+        header = [4 + sum(part.shape[1] for part in body), 1, length, int(_ROW_WEIGHT.view(np.uint32))]
         yield np.hstack([np.tile(header, (count, 1)), *body]).astype(np.uint32).reshape(-1), count
         remaining -= count

@@ -84,7 +84,7 @@ def survey(
     totals, squares, moments = np.zeros(2), np.zeros(()), np.zeros(2 * dimension)
     features = vector_rows = 0
     look = partial(_glance, recipe, vectors, sample, vector_sample)
-    for batch, keys, square_values, means in corpus.map(look, subset, min(1 << 13, rows_that_fit(dimension))):
+    for batch, keys, square_values, means in corpus.map(look, subset, rows_that_fit(dimension)):
         counter.add(keys)
         features, squares = features + len(keys), _running_sum(squares, square_values)
         weights = batch.weights.astype(float)

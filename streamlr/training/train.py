@@ -8,9 +8,10 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from streamlr.errors import GateError
+from streamlr.errors import GateError, note, quoted
 from streamlr.model.model import Model
 from streamlr.model.parts import write_parts
+from streamlr.reading.labels import LabelSet
 from streamlr.training.epochs import Checkpoint
 from streamlr.training.fitting import Held, fit, held_out_figures
 from streamlr.training.preparing import Prepared, held_out_count, prepare
@@ -33,6 +34,15 @@ def _checkpoint(path: str, prepared: Prepared, validation: Held | None) -> Check
     return Checkpoint(path, xxh3_64_hexdigest(repr(facts).encode()))
 
 
+def _report_stray_labels(model: Model, met: LabelSet) -> None:
+    """A label on one row among many is often a title, a total or a slip."""
+    rows = dict(zip(model.labels, model.parts.training["label_rows"], strict=True))
+    strays = [(name, *place) for name, place in zip(met.names, met.places, strict=True) if rows[name] <= 1 and place[1]]
+    if 0 < len(strays) <= 5 and model.task == "classes" and sum(rows.values()) >= 10 * len(rows):
+        for name, origin, line in strays:
+            note(f"{origin.place(line)}: no other row was trained on with the label {quoted(name)}; is it meant?")
+
+
 def validation_rows(prepared: Prepared, rows: Subset) -> tuple[Subset, Held | None]:
     """The rows to train on, and those to validate on."""
     if corpus := prepared.validation:
@@ -48,6 +58,7 @@ def train_prepared(prepared: Prepared) -> Model:
     rows, validation = validation_rows(prepared, prepared.all_rows(recipe.seed))
     checkpoint = _checkpoint(options.checkpoint, prepared, validation) if options.checkpoint else None
     model = fit(job, recipe, rows, validation, checkpoint, spell=True)
+    _report_stray_labels(model, job.corpus.labels)
     model.parts.reading = prepared.reading
     if validation and recipe.task != "rating":
         accuracy = held_out_figures(model, validation)["accuracy"]

@@ -207,6 +207,10 @@ cdef inline bint _is_gap(uint8_t byte) noexcept nogil:
     return byte == c" " or byte == c"\t"
 
 
+cdef inline bint _is_no_break_space(const uint8_t* p, const uint8_t* end) noexcept nogil:
+    return p[0] == 0xC2 and p + 1 < end and p[1] == 0xA0
+
+
 cdef inline bint _is_label(const uint8_t* p, const uint8_t* end) noexcept nogil:
     return end - p >= 9 and memcmp(p, b"__label__", 9) == 0
 
@@ -225,7 +229,7 @@ def split_fasttext(Column records):
                     p += 1
                 if not _is_label(line + p, line + size):
                     break
-                while p < size and not _is_gap(line[p]):
+                while p < size and not (_is_gap(line[p]) or _is_no_break_space(line + p, line + size)):
                     p += 1
                 cut = p
             if cut:

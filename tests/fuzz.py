@@ -1,0 +1,143 @@
+"""Mutation fuzzing of every reader and loader: python -m tests.fuzz [SECONDS] [SEED].
+
+Any outcome is fine but a crash, or an error that is not one of streamlr's own. .ci/fuzz runs this
+in a build with bounds checks and AddressSanitizer.
+"""
+
+import csv
+import io
+import json
+import logging
+import random
+import sys
+import tempfile
+import time
+from contextlib import chdir, suppress
+from itertools import count, takewhile
+from pathlib import Path
+
+import numpy as np
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
+
+import streamlr
+from streamlr._kernels.simd import choose_path
+from streamlr.model.explaining import Explanation
+from streamlr.options import InputOptions, RunOptions
+from streamlr.reading import streams
+from streamlr.scoring.predicting import Prediction
+from streamlr.scoring.rendering import OutputOptions
+from streamlr.scoring.summary import Gates, Tally
+from tests.support import ROWS, index_of, model_bytes, tsv, write
+
+PIECES = [
+    *map(bytes, zip(b'"\\,;\t\n\r {}[]:-+.e09\0\x80\xc2\xe0\xf0\xff')),
+    b"\\u",
+    b"\\ud83d",
+    b"__label__",
+    b"a" * 70,
+]
+PIECES += [text.encode() for text in ("\u0301", "\u0323", "中", "ж" * 40, "한", "\ufdfa", "😀", "\u00a0", "1e999")]
+TEXTS = ['He said "no", café', "很好 хорошо", *(text for _, text in ROWS[:6])]
+
+
+def seeds():
+    rows = list(zip("abababab", TEXTS, strict=True))
+    csv.writer(table := io.StringIO()).writerows([("label", "text"), *rows])
+    np.save(matrix := io.BytesIO(), np.ones((4, 2), np.float32))
+    vectors = "the 1 -2.5\nwas 0.5 1e-3\ncafé 3 4\n. . 1 1\n"
+    index = index_of(vectors)
+    files = {
+        "rows.tsv": tsv(rows),
+        "rows.csv": table.getvalue(),
+        "rows.jsonl": "".join(json.dumps({"label": a, "x": [{"y": -1.5e3}], "text": b}) + "\n" for a, b in rows),
+        "rows.txt": "".join(f"__label__{a} {b}\n" for a, b in rows),
+        "rows.dense.tsv": "a\t0.500000\t-1.000000\nb\t1.000000\t2.000000\n" * 2,
+        "rows.npy": matrix.getvalue(),
+        "vectors.txt": vectors,
+        "vectors.bin": b"2 2\nthe " + np.float32([1, 2]).tobytes() + b"\nwas " + np.float32([3, 4]).tobytes(),
+        "index": Path(index.path).read_bytes(),
+        "model": model_bytes(streamlr.train(rows, vectors=index, char_ngrams=0, l1=0.01)),
+    }
+    write("rows.npy.labels.txt", "a\nb\na\nb\n")
+    return {name: data.encode() if isinstance(data, str) else data for name, data in files.items()}
+
+
+def mutated(data, chance):
+    data = bytearray(data)
+    for _ in range(chance.randint(1, 4)):
+        at, piece = chance.randrange(len(data) + 1), chance.choice([*PIECES, chance.randbytes(1)])
+        data[at : at + chance.choice([0, 0, len(piece), 9, len(data)])] = chance.choice([piece, piece, b""])
+    return bytes(data)
+
+
+def resealed(data, chance):
+    """A container with changed contents and right checksums, so that the checks behind them are reached."""
+    length = int.from_bytes(data[-24:-16], "little")
+    body, directory = bytearray(data[: -24 - length]), json.loads(data[-24 - length : -24])
+    for _ in range(chance.randint(0, 6)):
+        body[chance.randrange(12, len(body))] = chance.choice([0, 1, 127, 255])
+    entry = chance.choice(list(directory["sections"].values()))
+    place = chance.choice([{}, entry, entry["shape"], directory["facts"], directory["facts"].get("recipe", {})])
+    if place:
+        key = chance.choice(list(place) if isinstance(place, dict) else range(len(place)))
+        place[key] = chance.choice([0, 1, 2, 64, -1, 1 << 40, None, "", "<f8", "<u4", [], [1, 1], {}])
+    for entry in directory["sections"].values():
+        with suppress(Exception):
+            end = entry["offset"] + int(np.prod(entry["shape"])) * np.dtype(entry["dtype"]).itemsize
+            entry["xxh3"] = xxh3_64_hexdigest(bytes(body[entry["offset"] - entry["padding"] : end]))
+    text = json.dumps(directory).encode()
+    return bytes(body) + text + np.uint64([len(text), xxh3_64_intdigest(text)]).tobytes() + data[-8:]
+
+
+def use(name, data, model, chance):
+    Path(name).unlink(missing_ok=True)
+    write(name, data)
+    if name == "model":
+        loaded = streamlr.load(name)
+        loaded.predict(TEXTS)
+        Explanation(loaded, TEXTS[0])
+    elif name == "index":
+        vectors = streamlr.Vectors(name)
+        vectors.mean(TEXTS), list(vectors), "the" in vectors
+    elif name.startswith("vectors"):
+        index_of(data, name=name).mean(TEXTS)
+    elif chance.random() < 0.5:
+        options = {"term_value": chance.choice(["presence", "log"]), "char_ngrams": chance.choice(["0", "1-4"])}
+        streamlr.train(name, skip_bad_rows=True, epochs=1, threads=1, multi_label=chance.random() < 0.3, **options)
+    else:
+        output = OutputOptions(chance.choice(["tsv", "csv", "jsonl"]), keep="text")
+        prediction = Prediction(model, InputOptions(skip_bad_rows=True), output, Gates(), RunOptions(1), True)
+        prediction.write(name, io.BytesIO(), "", Tally())
+
+
+def fuzz(cases, seed):
+    """Returns how many inputs were accepted and how many refused."""
+    chance, files, outcomes, usual_chunk = random.Random(seed), seeds(), [0, 0], streams.CHUNK_BYTES
+    model = streamlr.train(ROWS[:40])
+    try:
+        for _ in cases:
+            name = chance.choice(list(files))
+            change = resealed if name in ("model", "index") and chance.random() < 0.8 else mutated
+            streams.CHUNK_BYTES, data = chance.choice([1, 7, 4096]), change(files[name], chance)
+            choose_path(chance.random() < 0.3)
+            try:
+                with np.errstate(all="ignore"):
+                    use(name, data, model, chance)
+                outcomes[0] += 1
+            except streamlr.StreamlrError:
+                outcomes[1] += 1
+            except Exception as error:
+                error.add_note(f"seed {seed}, {name}: {data[-1500:]!r}")
+                raise
+    finally:
+        streams.CHUNK_BYTES = usual_chunk
+        choose_path(False)
+    return outcomes
+
+
+if __name__ == "__main__":
+    seconds, seed = (int(word) for word in [*sys.argv[1:], *("60", "0")[len(sys.argv) - 1 :]])
+    logging.disable()
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        end = time.monotonic() + seconds
+        print("accepted {}, refused {}".format(*fuzz(takewhile(lambda _: time.monotonic() < end, count()), seed)))

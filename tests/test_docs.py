@@ -1,0 +1,109 @@
+"""The docs, the help and the layout stay in step with the program."""
+
+import ast
+import gzip
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.reference import commands, reference
+from tests.support import ROOT, ROWS, TEST_ROWS, TEXTS, cli, write
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS_MORE = r"pip |^dask |--scheduler|glove\.\d|benchmarks|pytest|\.ci/|_COMPLETE|setup\.py"
+# Each may import from those before it.
+LAYERS = "_kernels errors options system reading cluster vectors model evaluation scoring training textbook sklearn cli"
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Runs commands among the demo's files and the others that the docs name."""
+    cli("demo", ".")
+    stars = pd.DataFrame(
+        {"id": number, "title": "Dinner", "body": text, "stars": 1 + 4 * (label == "positive")}
+        for number, (label, text) in enumerate(ROWS)
+    )
+    write("dump.csv.gz", gzip.compress(stars.to_csv(index=False).encode()))
+    write("new.txt", "\n".join(TEXTS))
+    write("new.jsonl", "".join(json.dumps({"id": number, "text": text}) + "\n" for number, text in enumerate(TEXTS)))
+    write("tags.tsv", [(label + ",soup" * ("soup" in text), text) for label, text in ROWS])
+    for name in ("incoming/monday.tsv", "labelled/all.tsv", "more.tsv"):
+        write(name, ROWS)
+    for name in ("train", "val", "test"):
+        write(f"course/{name}.tsv", [(int(label == "positive"), text.lower()) for label, text in TEST_ROWS])
+    cli("train", "reviews.tsv", "--epochs", 1, "-o", "tuned.model")
+    for name, module in (("streamlr", "-m streamlr"), ("python", "")):
+        os.chmod(write(tmp_path / "bin" / name, f'#!/bin/sh\nexec "{sys.executable}" {module} "$@"\n'), 0o755)
+
+    def run(script):
+        environment = os.environ | {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"}
+        done = subprocess.run(["sh", "-e", "-c", script], capture_output=True, text=True, env=environment, check=False)
+        assert done.returncode == 0, f"{script}\n{done.stderr}"
+
+    return run
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_runs_and_names_only_what_exists(shell, page):
+    text = page.read_text(encoding="utf-8")
+    for language, block in re.findall(r"```(sh|python|crontab)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            shell("python " + write("example.py", block))
+        elif language == "crontab":
+            shell("\n".join(line.split(" && ")[-1].replace(".venv/bin/", "") for line in block.splitlines()))
+        else:
+            shell("\n".join(line for line in block.replace("\\\n", "").splitlines() if not re.search(NEEDS_MORE, line)))
+    known = {
+        name
+        for command in commands().values()
+        for option in command.params
+        for name in option.opts + option.secondary_opts
+    }
+    for line in (
+        re.findall(r"^streamlr .*|`--[a-z][^`]*`", text, re.MULTILINE)
+        if page.stem not in ("textbook", "benchmarks")
+        else ()
+    ):
+        assert set(re.findall(r"--[a-z][\w-]*", line)) <= known | {"--help"}, line
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+
+
+def test_every_command_has_examples_that_run(shell):
+    for command in commands().values():
+        examples = command.epilog.partition("Example:")[2]
+        assert f"streamlr {command.name}" in examples
+        shell(examples)
+
+
+def test_the_reference_is_current():
+    assert (ROOT / "docs/reference.md").read_text() == reference(), "run python -m tests.reference"
+
+
+def test_shell_completion():
+    words = {"_STREAMLR_COMPLETE": "bash_complete", "COMP_WORDS": "streamlr train --epo", "COMP_CWORD": "2"}
+    assert cli(env=os.environ | words).out.split() == ["plain,--epochs"]
+
+
+def test_the_demo_says_what_it_is_and_spares_other_files():
+    assert "made-up" in cli("demo").out and os.listdir() == []
+    write("mine/test.tsv", "precious")
+    assert "exists" in cli("demo", "mine", status=1).err and Path("mine/test.tsv").read_text() == "precious"
+
+
+def test_imports_go_one_way():
+    layers = LAYERS.split()
+    for rank, layer in enumerate(layers):
+        for path in [*ROOT.glob(f"streamlr/{layer}/*.py"), *ROOT.glob(f"streamlr/{layer}.py")]:
+            modules = [
+                node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)
+            ]
+            assert {name.split(".")[1] for name in modules if name.startswith("streamlr.")} <= set(
+                layers[: rank + 1]
+            ), path
