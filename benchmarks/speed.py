@@ -4,6 +4,7 @@ import json
 import re
 import statistics
 import sys
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -187,10 +188,10 @@ def run(job: Job, runs: int, output: Path) -> list[dict[str, Any]]:
     """The programs take turns. Short jobs get more runs; a peer far behind another, or very slow, gets one."""
     commands = job.commands()
     taken: dict[str, list[Measurement]] = {program: [] for program in commands}
-    accuracies = {}
-    for turn in range(2 * runs + 1):
+    accuracies, started = {}, time.monotonic()
+    for turn in range(2 * runs - 1):
         fastest = min((times[0].seconds for program, times in taken.items() if program != OURS and times), default=0)
-        if turn >= runs and fastest > 7:
+        if turn >= runs and time.monotonic() - started > 10 * turn:
             break
         for program, command in commands.items():
             if turn and program != OURS and taken[program][0].seconds > min(1.5 * fastest, 30):
@@ -218,8 +219,8 @@ def speedup(results: list[dict[str, Any]]) -> float:
 
 
 def _cell(result: dict[str, Any]) -> str:
-    time = f"{result['seconds']:.3g} s" if result["seconds"] > 0.001 else f"{1e6 * result['seconds']:.1f} µs"
-    return f"{time}, {result['mebibytes']:,.0f} MiB" + (f", {result['accuracy']:.1%}" if result["accuracy"] else "")
+    took = f"{result['seconds']:.3g} s" if result["seconds"] > 0.001 else f"{1e6 * result['seconds']:.1f} µs"
+    return f"{took}, {result['mebibytes']:,.0f} MiB" + (f", {result['accuracy']:.1%}" if result["accuracy"] else "")
 
 
 def table(results: dict[str, list[dict[str, Any]]]) -> str:

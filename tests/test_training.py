@@ -203,10 +203,13 @@ def test_memory_bounds_the_weights():
 
 
 def test_tune_prints_a_command_that_trains_the_same_model():
-    path = write("rows.tsv", topic_rows(1500, signal=0.08))
+    triples = np.random.default_rng(0).integers(4, size=(600, 3))  # only 3-grams can tell the sum's parity
+    path = write("rows.tsv", [(a + b + c & 1, f"a{a} b{b} c{c}") for a, b, c in triples])
     result = cli_json("tune", path, "-o", "m", "--time", 20, "--no-supervised-weight")
     tuned = Path("m").read_bytes()
-    assert result["best"] > result["default"] and all(not t["options"]["supervised_weight"] for t in result["trials"])
+    assert result["best"] > result["default"] + 0.2 and all(
+        not t["options"]["supervised_weight"] for t in result["trials"]
+    )
     os.unlink("m")
     cli(*result["command"].split()[1:])
     assert Path("m").read_bytes() == tuned
