@@ -33,7 +33,8 @@ def _streamlr(train: Path, test: Rows, **options: object) -> tuple[float, float]
 def _fasttext(program: str, train: Rows, test: Rows, work: Path, epochs: int, rate: float) -> float:
     for name, rows in (("train.ft", train), ("test.ft", test)):
         (work / name).write_text("".join(f"__label__{label} {text}\n" for label, text in rows))
-    options = ["-wordNgrams", 2, "-dim", 50, "-epoch", epochs, "-lr", rate, "-thread", 2, "-verbose", 0]
+    dimension = 10 if len({label for label, _ in train}) < 10 else 50
+    options = ["-wordNgrams", 2, "-dim", dimension, "-epoch", epochs, "-lr", rate, "-thread", 2, "-verbose", 0]
     measure([program, "supervised", "-input", work / "train.ft", "-output", work / "accuracy", *options])
     measure([program, "predict", work / "accuracy.bin", work / "test.ft"], work / "output")
     return _percent((work / "output").read_text().replace("__label__", "").split(), test)

@@ -39,6 +39,16 @@ def measure(command: Sequence[Any], output: Any = os.devnull, **settings: Any) -
     return Measurement(float(seconds), int(peak) / (1 << (20 if sys.platform == "darwin" else 10)))
 
 
+def warm(command: Sequence[Any]) -> None:
+    """Bring the command's files, and the programs' own, into the page cache. Some systems drop idle pages quickly."""
+    subprocess.run([sys.executable, "-c", "import streamlr.cli.predict, streamlr.cli.train, vowpalwabbit"], check=True)
+    subprocess.run(
+        ["cat", os.devnull, *(p for p in command if isinstance(p, Path) and p.is_file())],
+        stdout=subprocess.DEVNULL,
+        check=True,
+    )
+
+
 def vw_training(rows: Path, model: Path, classes: int, passes: int) -> list[Any]:
     shape = ["-b", 22] if classes == 2 else ["--oaa", classes, "-b", 24]
     cache = ["--cache_file", model.with_suffix(".cache"), "-k", "--holdout_off"]

@@ -73,7 +73,7 @@ def main() -> None:
     rows, model = [], work / "scale.model"
     for name, path in (("reviews", small), ("reviews, ten times", large)):
         for job in (["train", path, "--epochs", 4, "-o", model], ["predict", model, path]):
-            measure(["cat", path])  # into the page cache, as far as it fits
+            measuring.warm(job)
             rows.append(_row(f"{job[0]}, {name}", [*STREAMLR, *job], path.stat().st_size, work))
     for classes, size in ((2, _PIPED_BYTES), (1000, _PIPED_BYTES // 50)):
         code = f"from benchmarks.scale import write_endless; write_endless({classes}, {size})"

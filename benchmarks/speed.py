@@ -196,6 +196,7 @@ def run(job: Job, runs: int, output: Path) -> list[dict[str, Any]]:
         for program, command in commands.items():
             if turn and program != OURS and taken[program][0].seconds > min(1.5 * fastest, 30):
                 continue
+            measuring.warm(command)
             measured = measure(command, output)
             taken[program].append(
                 measured._replace(seconds=float(output.read_text())) if command[:3] == INSIDE else measured
