@@ -1,6 +1,7 @@
 """predict."""
 
 import json
+import os
 from contextlib import ExitStack
 from typing import Any
 
@@ -61,6 +62,8 @@ def predict(
     refuse_overwriting([None if output_dir else output or "-", summary], read)
     prediction = Prediction(load(model_path, options["vectors"]), *settings, summarizes=bool(summary))
     model, tally, files = prediction.model, Tally(), []
+    if output_dir:
+        os.makedirs(output_dir, exist_ok=True)  # first, since the summary may go there
     with ExitStack() as stack:
         summary_file = stack.enter_context(open_output(summary)) if summary else None
         if output_dir is None:

@@ -129,8 +129,7 @@ class FolderScorer:
         """One bad file does not stop the others."""
         self._prediction.renderer("")  # wrong options are one error, not one for each file
         files = _named_inputs(inputs, self._folder)
-        self._folder.mkdir(exist_ok=True)
-        (self._folder / STATE_FOLDER).mkdir(exist_ok=True)
+        (self._folder / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
         with open(self._folder / STATE_FOLDER / "lock", "w") as turn:
             lock(turn.fileno(), self._folder)
             for leftover in self._folder.rglob(f".*{TEMPORARY_SUFFIX}"):

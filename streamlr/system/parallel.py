@@ -48,7 +48,8 @@ class _Workers:
                     raise
                 finally:
                     self.boxes.put(box)
-                self.stopped |= item is _END
+                if item is _END:
+                    self.stopped = True
             if others and item is not _END:  # one more thread for each item found, so a small input starts few
                 self.start(others)
             box.put((item if item is _END else self._function(item), None))
