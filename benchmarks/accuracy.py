@@ -30,11 +30,11 @@ def _streamlr(train: Path, test: Rows, **options: object) -> tuple[float, float]
     return 100 * right.mean(), np.abs(gaps).sum() / len(test)
 
 
-def _fasttext(program: str, train: Rows, test: Rows, work: Path, epochs: int, rate: float) -> float:
+def _fasttext(program: str, train: Rows, test: Rows, work: Path) -> float:
     for name, rows in (("train.ft", train), ("test.ft", test)):
         (work / name).write_text("".join(f"__label__{label} {text}\n" for label, text in rows))
-    dimension = 10 if len({label for label, _ in train}) < 10 else 50
-    options = ["-wordNgrams", 2, "-dim", dimension, "-epoch", epochs, "-lr", rate, "-thread", 2, "-verbose", 0]
+    dimension, rate = (10, 0.5) if len({label for label, _ in train}) < 10 else (50, 1)
+    options = ["-wordNgrams", 2, "-dim", dimension, "-epoch", 25, "-lr", rate, "-thread", 2, "-verbose", 0]
     measure([program, "supervised", "-input", work / "train.ft", "-output", work / "accuracy", *options])
     measure([program, "predict", work / "accuracy.bin", work / "test.ft"], work / "output")
     return _percent((work / "output").read_text().replace("__label__", "").split(), test)
@@ -84,10 +84,7 @@ def main() -> None:
             random.Random(1).shuffle(train)
             column["tf-idf and LinearSVC, best of three C"] = _linear_svc(train, test)
             column["Vowpal Wabbit, 5 passes"] = _vw(train, test, work)
-            column["fastText, 25 epochs, better of two rates"] = max(
-                _fasttext(options.fasttext, train, test, work, 25, rate) for rate in (0.5, 1)
-            )
-            column["fastText, its 5 epochs and rate 0.1"] = _fasttext(options.fasttext, train, test, work, 5, 0.1)
+            column["fastText, 25 epochs"] = _fasttext(options.fasttext, train, test, work)
         columns.append(column | {"streamlr's calibration error, %": 100 * error})
         print(name, columns[-1], file=sys.stderr)
     rows = [

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -62,26 +62,35 @@ def _row(name: str, command: Sequence[Any], size: int, folder: Any, **settings: 
     return row
 
 
-def main() -> None:
-    options = measuring.arguments(__doc__).parse_args()
-    work, small = options.work, Corpora(options.data, options.work).path("reviews")
+def _repeated(corpora: Corpora) -> Iterator[list[str]]:
+    work, small = corpora.work, corpora.path("reviews")
     if not (large := work / "reviews10.tsv").exists():
         with open(large, "wb") as file:
-            for _ in range(10):
-                file.write(small.read_bytes())
+            file.writelines([small.read_bytes()] * 10)
         os.sync()
-    rows, model = [], work / "scale.model"
-    for name, path in (("reviews", small), ("reviews, ten times", large)):
-        for job in (["train", path, "--epochs", 4, "-o", model], ["predict", model, path]):
+    for name, path in (("reviews", small), ("reviews ten times", large)):
+        for job in (
+            ["train", path, "--epochs", 4, "-o", work / "scale.model"],
+            ["predict", work / "scale.model", path],
+        ):
             measuring.warm(job)
-            rows.append(_row(f"{job[0]}, {name}", [*STREAMLR, *job], path.stat().st_size, work))
-    for classes, size in ((2, _PIPED_BYTES), (1000, _PIPED_BYTES // 50)):
+            yield _row(f"{job[0]}, {name}", [*STREAMLR, *job], path.stat().st_size, work)
+
+
+def _endless(corpora: Corpora) -> Iterator[list[str]]:
+    for classes, size in ((1000, _PIPED_BYTES // 100), (2, _PIPED_BYTES)):
         code = f"from benchmarks.scale import write_endless; write_endless({classes}, {size})"
         with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as source:
-            name = f"train, endless vocabulary, {classes:,} classes, piped"
-            rows.append(
-                _row(name, [*STREAMLR, "train", "-", "-o", model], size, work, stdin=source.stdout, preexec_fn=_limit)
-            )
+            name, command = f"train, endless, {classes:,} classes", [*STREAMLR, "train", "-", "-o", os.devnull]
+            yield _row(name, command, size, corpora.work, stdin=source.stdout, preexec_fn=_limit)
+
+
+def main() -> None:
+    parts, parser = {"repeated": _repeated, "endless": _endless}, measuring.arguments(__doc__)
+    parser.add_argument("--only", choices=parts)
+    options = parser.parse_args()
+    corpora = Corpora(options.data, options.work)
+    rows = [row for name, part in parts.items() if options.only in (None, name) for row in part(corpora)]
     heading = ("Job", "Input, GB", "Seconds", "Seconds per GB", "Peak MiB", "Temporary bytes per input byte")
     print(measuring.setting(), measuring.markdown([heading, *rows]), sep="\n\n")
 
