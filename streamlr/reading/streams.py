@@ -207,11 +207,6 @@ class Stream:
         out = memoryview(np.empty(size, np.uint8).data)
         return bytes(out[: self._fill(out)[0]])
 
-    def read_exactly(self, size: int) -> bytes:
-        """As many bytes as asked for, unless the stream ends."""
-        self._prompt = False
-        return self.read(size)
-
     def runs(self, most_rows: int, quoted_delimiter: int = 0) -> Iterator[Run]:
         """Cut the stream after whole records. A run's buffer is its own, and may be changed."""
         rest, line, ended = np.empty(0, np.uint8), 1, False
