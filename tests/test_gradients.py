@@ -74,11 +74,13 @@ class Problem:
                 sorted(target) if isinstance(target, set) else bits(target) if isinstance(target, float) else [target]
             )
             present = np.flatnonzero(counts)
-            body = labels + bits(vector) + (present * (self.parameters.shape[1] + 1)).tolist()
+            rare, common = present[:1], present[1:]
+            body = labels + bits(vector) + rare.tolist()
+            body += np.pad(common, (0, len(common) % 2)).astype(np.uint16).view(np.uint32).tolist()
             body += bits(counts[present]) if self.recipe.term_value == "count" else []
-            words += [4 + len(body), len(labels), len(present), *bits(weight), *body]
+            words += [4 + len(body), len(labels) | len(common) << 16, len(rare), *bits(weight), *body]
         words = np.array(words, np.uint32)
-        return words, row_starts(words, len(self.targets))
+        return words, row_starts(words, np.array([len(words)]), np.array([len(self.targets)]))
 
     def learner(self, parameters):
         features = len(self.scales)

@@ -8,6 +8,7 @@ def pack_rows(
     featurizer: Featurizer,
     texts: Column | None,
     dense: np.ndarray | None,
+    keys: np.ndarray | None,
     table: FeatureTable,
     centre: np.ndarray,
     scale: float,

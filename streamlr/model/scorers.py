@@ -20,31 +20,34 @@ def featurizer_arguments(options: FeatureOptions, words: WordTable | None = None
     return options.ngrams, *options.char_range, _TERM_VALUES[options.term_value], words
 
 
-def text_scorer(parts: Parts, vectors: Vectors | None) -> Scorer:
-    """With `vectors` the dense weights apply to each text's mean vector; without, the folded scores do."""
+def _scorer(parts: Parts, words: WordTable | None, is_folded: bool) -> Scorer:
     table = FeatureTable(parts.keys, 1 + len(parts.bias))
     cells = table.cells.view(np.float32)
     for run in parts.weight_runs():
         scales = parts.scales[run, None]
         cells[table.places[run], 1:] = np.hstack([scales * scales, scales * parts.weights[run]])
-    dense = parts.dense
-    words, weights = (vectors.token_table, dense.weights) if vectors else (None, dense.weights[:, :0].copy())
-    is_folded = False
-    if vectors is None and dense.folded_hashes is not None:
-        words, is_folded = WordTable(dense.folded_hashes, slots_for(dense.folded_hashes), dense.folded_scores), True
-    arguments = featurizer_arguments(parts.recipe, words)
+    dense, arguments = parts.dense, featurizer_arguments(parts.recipe, words)
+    weights = dense.weights[:, :0].copy() if is_folded else dense.weights
     return Scorer(arguments, table, parts.recipe.normalize, parts.bias, is_folded, weights, dense.centre, dense.scale)
 
 
-def dense_scorer(weights: np.ndarray, bias: np.ndarray, centre: np.ndarray, scale: float) -> Scorer:
-    return Scorer((), FeatureTable(np.empty(0, np.uint32), 1 + len(bias)), False, bias, False, weights, centre, scale)
+def folded_scorer(parts: Parts) -> Scorer:
+    hashes, scores = parts.dense.folded_hashes, parts.dense.folded_scores
+    assert hashes is not None and scores is not None
+    return _scorer(parts, WordTable(hashes, slots_for(hashes), scores), True)
+
+
+def unfolded_scorer(parts: Parts, vectors: Vectors | None = None) -> Scorer:
+    """It applies the dense weights, if there are any, to dense rows or to each text's mean vector."""
+    return _scorer(parts, vectors.token_table if vectors else None, False)
 
 
 def word_scores(dense: Dense, vectors: np.ndarray) -> np.ndarray:
     """What each of these word vectors adds to the scores of a text that is only that word."""
     # Centred here, since the kernel takes a row of zeros for a text with no known word.
     no_bias = np.zeros(len(dense.weights), np.float32)
-    scorer = dense_scorer(dense.weights, no_bias, np.zeros_like(dense.centre), dense.scale)
+    no_features = FeatureTable(np.empty(0, np.uint32), 1 + len(no_bias))
+    scorer = Scorer((), no_features, False, no_bias, False, dense.weights, np.zeros_like(dense.centre), dense.scale)
     return scorer.score_dense(vectors - dense.centre)
 
 

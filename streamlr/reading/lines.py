@@ -15,6 +15,7 @@ from streamlr.options import MAX_DIMENSION
 from streamlr.reading.naming import select_columns
 from streamlr.reading.records import Cells, Chunk, Origin, Records, Request
 from streamlr.reading.streams import Run, Stream
+from streamlr.system.rereading import KeptFile, Span
 
 
 def problems_of(status: np.ndarray, reasons: Mapping[Status, str]) -> dict[int, str]:
@@ -26,6 +27,7 @@ class LineParser(ABC):
     first_line = 1  # of the data
     header = header_ending = b""
     quoted_delimiter = 0
+    leaves_bytes = False  # whether `parse` is sure to change none
 
     def screen(self, records: Column) -> np.ndarray:
         return screen(records, b" \t\r\x1a")
@@ -35,10 +37,11 @@ class LineParser(ABC):
         """Read records that are not blank. It may change their bytes."""
 
     def chunks(self, stream: Stream, origin: Origin, request: Request) -> Iterator[Chunk]:
+        file = stream.kept() if request.spans and self.leaves_bytes else None
         for run in stream.runs(request.most_rows, self.quoted_delimiter):
-            yield partial(self._parse_run, run, origin, request.raw, stream.advance())
+            yield partial(self._parse_run, run, origin, request.raw, stream.advance(), file)
 
-    def _parse_run(self, run: Run, origin: Origin, wants_raw: bool, file_bytes: int) -> Records:
+    def _parse_run(self, run: Run, origin: Origin, wants_raw: bool, file_bytes: int, file: KeptFile | None) -> Records:
         status = self.screen(run.records)
         rows = status != Status.BLANK
         if not origin.offset and run.lines[0] < self.first_line:
@@ -49,6 +52,8 @@ class LineParser(ABC):
         picked = slice(None) if rows.all() else rows
         records = self.parse(origin, run.lines[:-1][picked], run.records.take(picked), status[picked])
         records.raw, records.header, records.file_bytes = raw, self.header + self.header_ending, file_bytes
+        if file and isinstance(records.features, Column) and records.features.data is run.records.data:
+            records.span = Span.of(file, run.position, run.records.data[: run.offsets[-1]])
         return records
 
 
@@ -76,6 +81,8 @@ class TextParser(_FixedColumns):
 
 
 class FastTextParser(_FixedColumns):
+    leaves_bytes = True
+
     def parse(self, origin: Origin, lines: np.ndarray, records: Column, status: np.ndarray) -> Records:
         columns = split_fasttext(records)
         kept = [Cells(columns[index]) for index in self._keep]

@@ -10,6 +10,7 @@ import numpy as np
 from streamlr._kernels.columns import Column, join
 from streamlr.errors import DataError, note
 from streamlr.options import InputOptions
+from streamlr.system.rereading import Span
 
 
 class Piece(NamedTuple):
@@ -29,6 +30,7 @@ class Request:
     weight_column: str | None = None
     keep: tuple[str, ...] = ()
     raw: bool = False  # the records as they stand in the file
+    spans: bool = False  # where the texts can be read again
     most_rows: int = 1 << 14  # in one chunk
     remembered: InputOptions = field(default_factory=InputOptions)  # how a model's training input was read
     known_labels: tuple[str, ...] = ()
@@ -97,6 +99,7 @@ class Records:
     header: bytes = b""
     problems: dict[int, str] = field(default_factory=dict)
     file_bytes: int = 0
+    span: Span | None = None  # features.data, as far as the records reach
 
     def __len__(self) -> int:
         return len(self.lines)

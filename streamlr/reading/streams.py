@@ -16,9 +16,11 @@ from streamlr._kernels.columns import Column
 from streamlr._kernels.records import find_records
 from streamlr.errors import DataError, StreamlrError, describe
 from streamlr.options import MAX_ROW_BYTES
+from streamlr.system.rereading import KeptFile
 
 CHUNK_BYTES = 2 << 20
 HEAD_BYTES = 1 << 17
+_KEPT_FILE_BYTES = 64 << 20
 _COMPRESSION_MAGICS = {
     b"\x1f\x8b\x08": "gz",
     b"\xfd7zXZ\0": "xz",
@@ -38,6 +40,7 @@ class Run(NamedTuple):
     records: Column
     offsets: np.ndarray
     lines: np.ndarray
+    position: int  # of the records' data, counted from the first run's
 
 
 class _Layer(io.RawIOBase):
@@ -72,7 +75,8 @@ class Stream:
         self.name = "standard input" if path == "-" else path
         self._closing = ExitStack()
         self.file = self._closing.enter_context(io.FileIO(0, closefd=False) if path == "-" else io.FileIO(path))
-        self.is_regular = stat.S_ISREG(os.fstat(self.file.fileno()).st_mode)
+        self._opened = os.fstat(self.file.fileno())
+        self.is_regular = stat.S_ISREG(self._opened.st_mode)
         self.is_plain = self.is_regular and path != "-"  # offsets in the stream are offsets in a named file
         self._prompt, self._position, self._mark_size = prompt and not self.is_regular, 0, 0
         self._source: Any = self.file
@@ -171,6 +175,11 @@ class Stream:
         self._position = self.file.seek(max(start, self._mark_size))
         self._source, self._remaining = self.file, stop - self._position
 
+    def kept(self) -> KeptFile | None:
+        """A way to read the runs again, if the file is plain and so large that a copy would be costly."""
+        is_large = self.is_plain and self._opened.st_size >= _KEPT_FILE_BYTES
+        return KeptFile(self.file.fileno(), self.name, self._mark_size, self._opened) if is_large else None
+
     def advance(self) -> int:
         """How many bytes of the file were consumed since the last call; 0 for a pipe."""
         before, self._position = self._position, self.file.tell() if self.is_regular else 0
@@ -209,7 +218,7 @@ class Stream:
 
     def runs(self, most_rows: int, quoted_delimiter: int = 0) -> Iterator[Run]:
         """Cut the stream after whole records. A run's buffer is its own, and may be changed."""
-        rest, line, ended = np.empty(0, np.uint8), 1, False
+        rest, line, position, ended = np.empty(0, np.uint8), 1, 0, False
         while not ended:
             buffer = np.empty(min(max(CHUNK_BYTES, 2 * len(rest)), MAX_ROW_BYTES + 2), np.uint8)
             buffer[: len(rest)] = rest
@@ -220,8 +229,8 @@ class Stream:
             while len(rest):
                 records, offsets, lines = find_records(rest, len(rest), quoted_delimiter, ended, most_rows)
                 if len(records):
-                    yield Run(records, offsets, lines + line)
-                    rest, line = rest[offsets[-1] :], line + int(lines[-1])
+                    yield Run(records, offsets, lines + line, position)
+                    rest, line, position = rest[offsets[-1] :], line + int(lines[-1]), position + int(offsets[-1])
                 if len(records) < most_rows:
                     break
             if len(rest) > MAX_ROW_BYTES + 1:

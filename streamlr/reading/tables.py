@@ -130,7 +130,7 @@ class TableParser(LineParser):
         header = sample.header_row(request)
         self._delimiter, self._quoted = ord(sample.delimiter), sample.quoted
         self._filler = _filler(sample.delimiter)
-        self.quoted_delimiter = self._delimiter * sample.quoted
+        self.quoted_delimiter, self.leaves_bytes = self._delimiter * sample.quoted, not sample.quoted
         if header is None:
             self._selection, self._width = self._unnamed_columns(name, sample, request)
         else:

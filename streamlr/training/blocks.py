@@ -106,8 +106,8 @@ def visit(
 
     def load(place: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         number, first_step = place
-        words, rows = blocks[number].read()
-        starts = row_starts(words, rows)
+        words = blocks[number].read()[0]
+        starts = row_starts(words, *blocks[number].pieces.T[1:])
         if seed is not None:
             shuffle(starts, derive_seed(seed, 1, number))
         return words, starts[max(0, steps.start - first_step) : steps.stop - first_step]

@@ -1,4 +1,4 @@
-"""The training rows, parsed once and kept on disk in input order.
+"""The training rows, parsed once and kept on disk in input order, in a spill or in the input itself.
 
 It holds only facts of each row: text, targets, weight. Whatever is learned is computed later from a
 chosen subset, which is what keeps held-out rows out of a model.
@@ -17,18 +17,32 @@ from streamlr.reading.labels import Batch, LabelReader, LabelSet
 from streamlr.reading.records import BadRows, Records, Request
 from streamlr.reading.sources import map_records
 from streamlr.system.parallel import ordered_map
+from streamlr.system.rereading import KeptFile, Span
 from streamlr.system.spill import Spill
 from streamlr.training.subsets import Listed, Subset
 
 Result = TypeVar("Result")
+
+_MOST_KEPT_FILES = 64  # each holds a descriptor
+
+
+class _Spilled(NamedTuple):
+    """What a Span is to the input, for bytes in a spill."""
+
+    spill: Spill
+    offset: int
+    size: int
+
+    def gather(self, out: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> None:
+        self.spill.gather(out, self.offset + starts, sizes, starts)
 
 
 class _Block(NamedTuple):
     first_row: int
     rows: int
     targets: int
-    feature_bytes: int
-    offset: int
+    facts_offset: int
+    features: Span | _Spilled
 
 
 class Corpus:
@@ -40,20 +54,21 @@ class Corpus:
         self.first_row = 0  # where this corpus is one part of a larger one
         self._label_numbers: np.ndarray | None = None  # the final number of each label, if not the order met
         self._blocks: list[_Block] = []
+        self._kept_files: set[KeptFile] = set()
 
     def read(self, source: Any, request: Request, task: str) -> None:
-        def parse(records: Records) -> Batch:
+        def parse(records: Records) -> tuple[Batch, Span | None]:
             batch = read_labels(records)
-            if isinstance(batch.features, Column):
+            if isinstance(batch.features, Column) and not records.span:
                 batch.features = join([batch.features])
-            return batch
+            return batch, records.span
 
         read_labels, self._spill = LabelReader(task, request), self.new_spill()
-        for batch in map_records(parse, source, request, self.run, "reading"):
+        for batch, span in map_records(parse, source, request, self.run, "reading"):
             self.bad_rows = self.bad_rows.plus(batch.bad_rows)
             if len(batch):
                 self.labels.renumber(batch)
-                self._append(batch)
+                self._append(batch, span)
 
     def new_spill(self) -> Spill:
         return Spill(self.run.temp_dir)
@@ -67,37 +82,44 @@ class Corpus:
             raise DataError(f"{name} has {now}, but the input before it has {before}")
         self.dimension = dimension
 
-    def _append(self, batch: Batch) -> None:
+    def _append(self, batch: Batch, span: Span | None) -> None:
         features = batch.features
         self.expect_dimension(0 if isinstance(features, Column) else features.shape[1], batch.origin.name)
+        if span and len(self._kept_files | {span.file}) > _MOST_KEPT_FILES:
+            features, span = join([features]), None
         if isinstance(features, Column):
-            data, sizes = np.frombuffer(features.data, np.uint8), features.ends - features.starts
-            self.text_bytes += len(data)
+            data, starts, sizes = (
+                np.frombuffer(features.data, np.uint8),
+                features.starts,
+                features.ends - features.starts,
+            )
+            self.text_bytes += int(sizes.sum())
         else:
-            data, sizes = features, np.zeros(len(batch))
-        facts = [sizes.astype(np.uint32), np.diff(batch.edges).astype(np.uint32), batch.weights.view(np.uint32)]
-        offset = self._spill.append([np.concatenate([*facts, batch.targets]), data])
-        self._blocks.append(_Block(self.rows, len(batch), len(batch.targets), data.nbytes, offset))
+            data, sizes = features, np.full(len(batch), features[0].nbytes)
+            starts = np.cumsum(sizes) - sizes
+        facts = [starts, sizes, np.diff(batch.edges), batch.weights.view(np.uint32), batch.targets]
+        offset = self._spill.append([np.concatenate(facts, dtype=np.uint32, casting="unsafe")])
+        if span:
+            self._kept_files.add(span.file)
+        stored = span or _Spilled(self._spill, self._spill.append([data]), data.nbytes)
+        self._blocks.append(_Block(self.rows, len(batch), len(batch.targets), offset, stored))
         self.rows += len(batch)
 
     def _load(self, block: _Block, rows: np.ndarray) -> Batch:
-        facts = self._spill.read_into(np.empty(3 * block.rows + block.targets, np.uint32), block.offset)
-        sizes, target_counts, weights = facts[: 3 * block.rows].reshape(3, -1)
-        if self.dimension:
-            sizes = np.full(block.rows, 4 * self.dimension)
-        ends = np.cumsum(sizes, dtype=np.int64)
-        starts, data, offset = ends - sizes, np.empty(block.feature_bytes, np.uint8), block.offset + facts.nbytes
+        facts = self._spill.read_into(np.empty(4 * block.rows + block.targets, np.uint32), block.facts_offset)
+        starts, sizes, target_counts = facts[: 3 * block.rows].reshape(3, -1).astype(np.int64)
+        weights, targets = facts[3 * block.rows : 4 * block.rows], facts[4 * block.rows :]
+        data = np.empty(block.features.size, np.uint8)
         if 8 * len(rows) < block.rows and 2048 * len(rows) < len(data):  # cheaper than reading the whole block
-            self._spill.gather(data, offset + starts[rows], sizes[rows], starts[rows])
+            block.features.gather(data, starts[rows], sizes[rows])
         else:
-            self._spill.read_into(data, offset)
-        features = data.view(np.float32).reshape(block.rows, -1) if self.dimension else Column(data, starts, ends)
-        targets = facts[3 * block.rows :]
+            block.features.gather(data, np.array([0]), np.array([len(data)]))
+        features = (
+            data.view(np.float32).reshape(block.rows, -1) if self.dimension else Column(data, starts, starts + sizes)
+        )
         if self._label_numbers is not None:
             targets = self._label_numbers[targets]
-        batch = Batch(
-            features, np.append(0, np.cumsum(target_counts, dtype=np.int64)), targets, weights.view(np.float32)
-        )
+        batch = Batch(features, np.append(0, np.cumsum(target_counts)), targets, weights.view(np.float32))
         return batch if len(rows) == block.rows else batch.take(rows)
 
     def map(

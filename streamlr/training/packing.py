@@ -52,7 +52,7 @@ class Packer:
     @cached_property
     def _table(self) -> FeatureTable:
         table = FeatureTable(self.keys, 1)
-        table.cells[table.places, 1] = np.arange(len(self.keys)) * (self.outputs + 1)
+        table.cells[table.places, 1] = np.arange(len(self.keys)) + 1
         return table
 
     def new_counts(self) -> Counts:
@@ -69,9 +69,17 @@ class Packer:
         texts, dense = (batch.features, None) if isinstance(batch.features, Column) else (None, batch.features)
         weights = (batch.weights * factors).astype(np.float32)
         words, tallies = pack_rows(
-            featurizer, texts, dense, self._table, self.centre, self.scale, batch.edges, batch.targets, weights
+            featurizer, texts, dense, None, self._table, self.centre, self.scale, batch.edges, batch.targets, weights
         )
         return words, numbers, tallies
+
+    def stand_ins(self, keys: np.ndarray, vectors: np.ndarray, labels: np.ndarray, weight: float) -> Rows:
+        """Rows that are given as feature keys and mean vectors, with one label each."""
+        edges, weights = np.arange(len(labels) + 1), np.full(len(labels), weight, np.float32)
+        packed = pack_rows(
+            Featurizer(), None, vectors, keys, self._table, self.centre, self.scale, edges, labels, weights
+        )
+        return packed[0], len(labels)
 
     def rows(self, corpus: Corpus, subset: Subset, counts: Counts | None) -> Iterator[Rows]:
         most_rows = min(rows_that_fit(len(self.centre)), 1 << (9 if self.recipe.char_range[0] else 14))

@@ -92,7 +92,8 @@ def prepare(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) ->
     sources, training = SourceOptions.take(options), TrainOptions.take(options)
     if options:
         raise TypeError(f"unknown option {next(iter(options))!r}")
-    vectors, request, start = open_vectors(sources.vectors), Request(reading, weight_column=sources.weight_column), None
+    vectors, start = open_vectors(sources.vectors), None
+    request = Request(reading, weight_column=sources.weight_column, spans=not run.scheduler)
     if training.init is not None:
         start = (training.init if isinstance(training.init, Model) else load(training.init, vectors)).parts
         recipe, request = inherited_recipe(start, given), replace(request, remembered=start.reading)

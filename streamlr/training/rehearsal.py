@@ -10,14 +10,15 @@ import numpy as np
 
 from streamlr._kernels.scoring import probabilities
 from streamlr._kernels.shuffling import derive_seed
-from streamlr.model.parts import Parts, output_count
-from streamlr.options import Recipe
+from streamlr.model.parts import Parts
+from streamlr.model.scorers import unfolded_scorer
 from streamlr.reading.records import rows_that_fit
 from streamlr.training.blocks import Rows
 from streamlr.training.defaults import dense_length
+from streamlr.training.packing import Packer
 
 _MOST_ROWS, _MOST_PER_NEW_ROW, _LONGEST_ROW = 50_000, 3, 2000
-_ROW_WEIGHT = np.float32(0.5)
+_ROW_WEIGHT = 0.5
 _VECTOR_SPREAD = 2  # real vectors vary mostly along a few directions, and further there than even noise does
 
 
@@ -27,37 +28,21 @@ def _lacks_old_labels(start: Parts, old_numbers: np.ndarray, label_rows: np.ndar
     return shares[label_rows[old_numbers] < shares * label_rows.sum() / 10].sum() > 0.25
 
 
-def _answers(start: Parts, features: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    scales = start.scales[features]
-    scores = np.einsum("rf,rfk->rk", scales, start.weights[features])
-    scores /= np.maximum(np.linalg.norm(scales, axis=1, keepdims=True), 1e-9) if start.recipe.normalize else 1
-    scores += np.einsum("rd,kd->rk", vectors, start.dense.weights) + start.bias
-    return probabilities(scores, 1, False)[1]
-
-
 def rehearsal(
-    start: Parts, inherited: int, labels: list[str], label_rows: np.ndarray, recipe: Recipe
+    start: Parts, inherited: int, labels: list[str], label_rows: np.ndarray, packer: Packer
 ) -> Iterator[Rows]:
-    """Packed rows, laid out as rows.pxd says; none if no label is lacking."""
+    """No rows if no label is lacking."""
     old_numbers = np.array([labels.index(label) for label in start.labels], np.uint32)
-    if recipe.task != "classes" or not _lacks_old_labels(start, old_numbers, label_rows):
+    if packer.recipe.task != "classes" or not _lacks_old_labels(start, old_numbers, label_rows):
         return
-    chance, old_rows = np.random.default_rng(derive_seed(recipe.seed, 4)), start.training["rows"]
+    chance, old_rows = np.random.default_rng(derive_seed(packer.recipe.seed, 4)), start.training["rows"]
     cumulative = np.cumsum(start.frequencies[:inherited] / old_rows)
-    length, dimension = min(_LONGEST_ROW, round(cumulative[-1]) if inherited else 0), len(start.dense.centre)
-    spread = _VECTOR_SPREAD * dense_length(inherited > 0) / max(1, dimension) ** 0.5
-    remaining = min(_MOST_ROWS, _MOST_PER_NEW_ROW * label_rows.sum(), old_rows)
-    while count := min(remaining, rows_that_fit(length * len(start.bias) + dimension)):
-        features = np.searchsorted(cumulative, chance.random((count, length)) * cumulative[-1:])
-        vectors = chance.normal(0, spread, (count, dimension)).astype(np.float32)
-        places = features * (output_count(recipe.task, len(labels)) + 1)
-        values = np.ones((count, length * (recipe.term_value != "presence")), np.float32)
-        body = [
-            old_numbers[_answers(start, features, vectors), None],
-            vectors.view(np.uint32),
-            places,
-            values.view(np.uint32),
-        ]
-        header = [4 + sum(part.shape[1] for part in body), 1, length, int(_ROW_WEIGHT.view(np.uint32))]
-        yield np.hstack([np.tile(header, (count, 1)), *body]).astype(np.uint32).reshape(-1), count
+    length, centre = min(_LONGEST_ROW, round(cumulative[-1]) if inherited else 0), start.dense.centre
+    spread = _VECTOR_SPREAD * dense_length(inherited > 0) / max(1, len(centre)) ** 0.5 / start.dense.scale
+    remaining, old_model = min(_MOST_ROWS, _MOST_PER_NEW_ROW * label_rows.sum(), old_rows), unfolded_scorer(start)
+    while count := min(remaining, rows_that_fit(length + len(centre) + len(start.bias))):
+        keys = start.keys[np.searchsorted(cumulative, chance.random((count, length)) * cumulative[-1:])]
+        vectors = chance.normal(centre, spread, (count, len(centre))).astype(np.float32)
+        answers = probabilities(old_model.score_dense(vectors, keys), 1, False)[1]
+        yield packer.stand_ins(keys, vectors, old_numbers[answers], _ROW_WEIGHT)
         remaining -= count

@@ -29,6 +29,7 @@ cdef class Featurizer:
     cdef Buffer _keys, _counts, _word_keys, _scratch, _rows, _mean
 
     cdef int read(self, const uint8_t* text, Py_ssize_t size) except -1 nogil
+    cdef int adopt(self, const uint32_t* keys, Py_ssize_t count) except -1 nogil
     cdef int _add_word_grams(self) except -1 nogil
     cdef int _add_char_grams(self) except -1 nogil
     cdef int _merge_repeats(self, Py_ssize_t counted) except -1 nogil

@@ -165,6 +165,12 @@ cdef class Featurizer:
                 row.values[i] = 1 + log(row.values[i])
         return 0
 
+    cdef int adopt(self, const uint32_t* keys, Py_ssize_t count) except -1 nogil:
+        """Fill self.row with keys that come from no text."""
+        self.row.count = count
+        memcpy(reserve(&self._keys, 4 * count), keys, 4 * count)
+        return self._merge_repeats(0)
+
     def means(self, Column texts, real[:, ::1] out):
         """Write the mean vector of each text."""
         cdef Py_ssize_t row, i

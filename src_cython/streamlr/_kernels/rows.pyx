@@ -1,88 +1,116 @@
 """Packing rows for training, and counting what they hold."""
 
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t, uint16_t, uint32_t
 from libc.string cimport memcpy
 
-from .buffers cimport Buffer, Memory, reserve
+from .buffers cimport Memory, reserve
 from .columns cimport Column
 from .features cimport Featurizer, Row, is_word_key
 from .linear cimport standardize
 from .lookup cimport FeatureTable, Slots, locate, probe
 from .simd cimport (
-    avx2_void, first_lanes, gather_triples, lanes8, load_lanes, portable_void, store_chosen, store_lanes,
+    avx2_void, equal_lanes, first_lanes, gather_triples, lanes8, load_lanes, portable_void, store_chosen, store_lanes,
     unlikely, use_avx2, zero_lanes,
 )
 
 import numpy as np
 
 
-cdef inline void _keep_known(Slots slots, Row* row, Packed* packed, uint32_t* places, bint avx2) noexcept nogil:
-    """Replace the row's keys by their payloads, leaving out those that are not in the table."""
-    cdef size_t i, block, kept = 0, count = row.count
-    cdef float* values = row.values
-    cdef uint32_t place
+cdef inline void _look_up(Slots slots, const Row* row, uint32_t* payloads, bint avx2) noexcept nogil:
+    """Each key's payload, or 0 if it is not in the table."""
+    cdef size_t i, block, count = row.count
+    cdef const uint32_t* keys = row.keys
     cdef lanes8[3] cells
-    if avx2 and values == NULL:
-        probe(slots, row.keys, count, places, avx2)
+    if avx2:
+        probe(slots, keys, count, payloads, avx2)
         for block in range((count + 7) // 8):
             i = 8 * block
-            gather_triples(cells, slots.cells, places + i)
-            store_lanes(row.keys + i, cells[0] ^ load_lanes(row.keys + i))
-            store_lanes(places + i, cells[1])
-        # Kept apart from the loop above, so that no store waits on one of its cache misses.
-        for block in range((count + 7) // 8):
-            i = 8 * block
-            cells[0] = load_lanes(row.keys + i)
-            cells[1] = load_lanes(places + i)
-            kept += store_chosen(places + kept, &cells[1], zero_lanes(&cells[0]) & first_lanes(count - i))
+            gather_triples(cells, slots.cells, payloads + i)
+            store_lanes(payloads + i, cells[1] & equal_lanes(cells[0], load_lanes(keys + i)))
     else:
-        locate(slots, row.keys, count, places, avx2)
+        locate(slots, keys, count, payloads, avx2)
         for i in range(count):
-            place = places[i]
-            places[kept] = slots.cells[place + 1]
-            if values != NULL:
-                values[kept] = values[i]
-            kept += place != 0
-    if values != NULL:
-        memcpy(places + kept, values, 4 * kept)
-    packed.feature_count = kept
-    packed.size += kept if values == NULL else 2 * kept
+            payloads[i] = slots.cells[payloads[i] + 1]
 
 
-cdef avx2_void _keep_known_avx2(Slots slots, Row* row, Packed* packed, uint32_t* places) noexcept nogil:
-    _keep_known(slots, row, packed, places, True)
+cdef inline void _add_features(
+    Slots slots, Row* row, Packed* packed, size_t dimension, uint32_t* payloads, bint avx2
+) noexcept nogil:
+    """A payload is a feature's number + 1. The row's keys are overwritten."""
+    cdef size_t i, block, count = row.count, rare_count = 0, common_count = 0
+    cdef uint32_t* rare = rare_of(packed, dimension)
+    cdef uint32_t* common = row.keys
+    cdef uint32_t live, small, payload
+    cdef lanes8 lanes, numbers, high
+    _look_up(slots, row, payloads, avx2)
+    for block in range((count + 7) // 8 if avx2 else 0):
+        lanes, live = load_lanes(payloads + 8 * block), first_lanes(count - 8 * block)
+        numbers = lanes - 1U
+        high = lanes >> 16
+        small = zero_lanes(&high)
+        rare_count += store_chosen(rare + rare_count, &numbers, ~small & live)
+        common_count += store_chosen(common + common_count, &numbers, small & ~zero_lanes(&lanes) & live)
+    for i in range(0 if avx2 else count):
+        payload = payloads[i]
+        rare[rare_count] = common[common_count] = payload - 1
+        rare_count += payload > 0xFFFF
+        common_count += payload - 1U < 0xFFFF
+    packed.rare_count, packed.common_count = rare_count, common_count
+
+    cdef uint16_t* narrow = common_of(packed, dimension)
+    for i in range(common_count):
+        narrow[i] = common[i]
+    narrow[common_count] = 0
+    cdef float* values = <float*>after_features(packed, dimension)
+    if row.values != NULL:
+        for i in range(count):
+            values[0] = row.values[i]
+            values += payloads[i] > 0xFFFF
+        for i in range(count):
+            values[0] = row.values[i]
+            values += payloads[i] - 1U < 0xFFFF
+    packed.size = <uint32_t*>values - <uint32_t*>packed
 
 
-cdef portable_void _keep_known_portable(Slots slots, Row* row, Packed* packed, uint32_t* places) noexcept nogil:
-    _keep_known(slots, row, packed, places, False)
+cdef avx2_void _add_features_avx2(Slots s, Row* row, Packed* packed, size_t d, uint32_t* payloads) noexcept nogil:
+    _add_features(s, row, packed, d, payloads, True)
+
+
+cdef portable_void _add_features_portable(
+    Slots s, Row* row, Packed* packed, size_t d, uint32_t* payloads
+) noexcept nogil:
+    _add_features(s, row, packed, d, payloads, False)
 
 
 def pack_rows(
-    Featurizer featurizer, Column texts, const float[:, ::1] dense, FeatureTable table, const float[::1] centre,
-    float scale, const int64_t[::1] target_edges, const uint32_t[::1] targets, const float[::1] weights,
+    Featurizer featurizer, Column texts, const float[:, ::1] dense, const uint32_t[:, ::1] keys, FeatureTable table,
+    const float[::1] centre, float scale, const int64_t[::1] target_edges, const uint32_t[::1] targets,
+    const float[::1] weights,
 ):
-    """Pack texts, or else dense rows. Each key's payload in `table` says where its weights will be.
+    """Pack texts, or else dense rows, which may come with keys. Each payload in `table` is a feature's number + 1.
 
     Also returns the number of words met (each once a row), of tokens, and of tokens with a vector.
     """
     cdef Py_ssize_t index, i, size = 0, dimension = centre.shape[0], words = 0, tokens = 0, known_tokens = 0
-    cdef Memory memory = Memory()
-    cdef Buffer* out = &memory.buffer
+    cdef Memory out = Memory(), scratch = Memory()
     cdef Row* row = &featurizer.row
     cdef Packed* packed
     cdef uint32_t target_count
+    cdef uint32_t* payloads
     cdef float* vector
-    cdef bint from_text = texts is not None
-    cdef size_t expected_bytes = (texts.ends - texts.starts).sum() * 5 // 4 if from_text else 0
+    cdef bint from_text = texts is not None, has_keys = keys is not None and keys.shape[1]
+    cdef size_t expected_bytes = (texts.ends - texts.starts).sum() * 3 // 4 if from_text else 0
     with nogil:
-        reserve(out, 4 * weights.shape[0] * (dimension + 8) + expected_bytes)
+        reserve(&out.buffer, 4 * weights.shape[0] * (dimension + 8) + expected_bytes)
         for index in range(weights.shape[0]):
             if from_text:
                 featurizer.read(texts.cell(index), texts.size(index))
+            elif has_keys:
+                featurizer.adopt(&keys[index, 0], keys.shape[1])
             target_count = target_edges[index + 1] - target_edges[index]
-            reserve(out, 4 * (size + HEADER_WORDS + target_count + dimension + 2 * row.count + 8))
-            packed = <Packed*>(<uint32_t*>out.data + size)
-            packed[0] = Packed(HEADER_WORDS + target_count + dimension, target_count, 0, weights[index])
+            reserve(&out.buffer, 4 * (size + HEADER_WORDS + target_count + dimension + 2 * row.count + 8))
+            packed = <Packed*>(<uint32_t*>out.buffer.data + size)
+            packed[0] = Packed(HEADER_WORDS + target_count + dimension, target_count, 0, 0, weights[index])
             for i in range(target_count):
                 targets_of(packed)[i] = targets[target_edges[index] + i]
             if dimension:
@@ -96,12 +124,13 @@ def pack_rows(
             for i in range(row.count):
                 words += is_word_key(row.keys[i])
             tokens, known_tokens = tokens + row.tokens, known_tokens + row.known_tokens
+            payloads = <uint32_t*>reserve(&scratch.buffer, 4 * (row.count + 8))
             if row.count and use_avx2:
-                _keep_known_avx2(table.slots, row, packed, places_of(packed, dimension))
+                _add_features_avx2(table.slots, row, packed, dimension, payloads)
             elif row.count:
-                _keep_known_portable(table.slots, row, packed, places_of(packed, dimension))
+                _add_features_portable(table.slots, row, packed, dimension, payloads)
             size += packed.size
-    return memory.array(size, np.uint32), (words, tokens, known_tokens)
+    return out.array(size, np.uint32), (words, tokens, known_tokens)
 
 
 def count_features(
@@ -110,19 +139,35 @@ def count_features(
 ):
     """Count the rows that have each feature in counts[feature, label], or in column 0 unless `by_class`.
 
-    `counts` has the shape of the weight table. examples[feature] gets the number of one such row.
+    examples[feature] gets the number of one such row.
     """
     cdef const Packed* row
-    cdef const uint32_t* places
+    cdef const Packed* following
+    cdef const uint32_t* rare
+    cdef const uint16_t* common
     cdef uint32_t* column
     cdef Py_ssize_t index, start = 0
-    cdef size_t i, count
+    cdef size_t i, width = counts.shape[1]
     with nogil:
         for index in range(row_numbers.shape[0]):
             row = <const Packed*>&words[start]
-            places, count, start = places_of(row, dimension), row.feature_count, start + row.size
-            column = &counts[0, targets_of(row)[0] if by_class else 0]
-            for i in range(count):
-                if unlikely(column[places[i]] == 0):
-                    examples[places[i] // counts.shape[1]] = row_numbers[index]
-                column[places[i]] += 1
+            start += row.size
+            if index + 1 < row_numbers.shape[0]:
+                following = <const Packed*>&words[start]
+                prefetch_rare(following, dimension, width, _column_of(following, by_class, &counts[0, 0]))
+            column = _column_of(row, by_class, &counts[0, 0])
+            common, rare = common_of(row, dimension), rare_of(row, dimension)
+            for i in range(row.common_count):
+                _count(column + common[i] * width, &examples[common[i]], row_numbers[index])
+            for i in range(row.rare_count):
+                _count(column + rare[i] * width, &examples[rare[i]], row_numbers[index])
+
+
+cdef inline uint32_t* _column_of(const Packed* row, bint by_class, uint32_t* counts) noexcept nogil:
+    return counts + (targets_of(row)[0] if by_class else 0)
+
+
+cdef inline void _count(uint32_t* count, int64_t* example, int64_t row_number) noexcept nogil:
+    if unlikely(count[0] == 0):
+        example[0] = row_number
+    count[0] += 1

@@ -159,10 +159,13 @@ cdef class Scorer:
                     word_counts[i, 1] = row.tokens - row.known_tokens if featurizer.dimension else 0
         return scores
 
-    def score_dense(self, const float[:, ::1] vectors):
-        cdef Row no_words = Row(NULL, NULL, 0, NULL, 0, 0)
+    def score_dense(self, const float[:, ::1] vectors, const uint32_t[:, ::1] keys=None):
+        """The raw scores of dense rows, which may come with feature keys."""
+        cdef Featurizer featurizer = Featurizer()
+        cdef bint has_keys = keys is not None and keys.shape[1]
         cdef Memory memory = Memory()
         cdef Scratch scratch
+        cdef const float* vector
         cdef Py_ssize_t i
         if self.weights.folded or <size_t>vectors.shape[1] != self.weights.dimension:
             raise ValueError("the rows do not fit the dense weights")
@@ -170,7 +173,10 @@ cdef class Scorer:
         cdef float[:, ::1] out = scores
         with nogil:
             for i in range(vectors.shape[0]):
-                self._score_row(&no_words, &vectors[i, 0], &memory.buffer, &scratch)
+                if has_keys:
+                    featurizer.adopt(&keys[i, 0], keys.shape[1])
+                vector = &vectors[i, 0] if vectors.shape[1] else NULL
+                self._score_row(&featurizer.row, vector, &memory.buffer, &scratch)
                 memcpy(&out[i, 0], scratch.scores, 4 * self.weights.outputs)
         return scores
 

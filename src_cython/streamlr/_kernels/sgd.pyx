@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t, uint32_t
 
 from .linear cimport Sparse, dot, row_factor, sum_cells
 from .losses cimport HINGE, LOGISTIC, PERCEPTRON, SQUARED, Loss, loss_and_gradient
-from .rows cimport Packed, dense_of, places_of, targets_of, values_of
+from .rows cimport Packed, dense_of, prefetch_rare, targets_of, unpack_places, values_of
 from .simd cimport avx2_void, float8, load8, portable_void, prefetch, splat8, store8, unlikely, use_avx2
 
 import numpy as np
@@ -35,6 +35,7 @@ cdef struct Pass:
     double rate, rate_change
     float* scores
     float* gradient
+    uint32_t* places
     double loss
 
 
@@ -109,9 +110,10 @@ cdef inline void _move_dense(float* weights, const float* row, size_t size, floa
         weights[i] -= step * row[i]
 
 
-cdef inline double _visit(State* s, const Packed* row, double rate, float* scores, float* step) noexcept nogil:
+cdef inline double _visit(
+    State* s, const Packed* row, Sparse sparse, double rate, float* scores, float* step
+) noexcept nogil:
     """Score one row, step against its gradient, and return its loss."""
-    cdef Sparse sparse = Sparse(places_of(row, s.dimension), values_of(row, s.dimension), row.feature_count)
     cdef float factor = row_factor(sum_cells(s.cells, sparse, s.outputs, scores), s.normalize)
     cdef size_t k, i
     cdef bint moves = False
@@ -145,17 +147,26 @@ cdef inline double _visit(State* s, const Packed* row, double rate, float* score
     return row.weight * loss
 
 
+cdef inline const Packed* _row(const Pass* p, size_t step) noexcept nogil:
+    return <const Packed*>(p.words + p.starts[min(step, p.count - 1)])
+
+
 cdef inline void _run(State* s, Pass* p) noexcept nogil:
     cdef size_t i, line
     cdef double rate
-    cdef const uint32_t* upcoming
+    cdef const Packed* row
+    cdef Sparse sparse
     for i in range(p.count):
-        prefetch(p.words + p.starts[min(i + 4, p.count - 1)])
-        upcoming = p.words + p.starts[min(i + 1, p.count - 1)]
-        for line in range(16, <size_t>min((<const Packed*>upcoming).size + 15, 512), 16):
-            prefetch(upcoming + line)
+        prefetch(_row(p, i + 6))
+        row = _row(p, i + 3)
+        for line in range(16, <size_t>min(row.size + 15, 512), 16):
+            prefetch(<const uint32_t*>row + line)
+        row = _row(p, i)
+        sparse = Sparse(p.places, values_of(row, s.dimension), unpack_places(row, s.dimension, s.outputs + 1, p.places))
+        if s.outputs == 1:  # wider cells are fetched ahead as they are summed
+            prefetch_rare(_row(p, i + 1), s.dimension, 2, s.cells)
         rate = p.rate + (p.steps_done + i) * p.rate_change
-        p.loss += _visit(s, <const Packed*>(p.words + p.starts[i]), rate, p.scores, p.gradient)
+        p.loss += _visit(s, row, sparse, rate, p.scores, p.gradient)
 
 
 cdef avx2_void _run_avx2(State* s, Pass* p) noexcept nogil:
@@ -181,12 +192,14 @@ cdef class Descent:
     cdef State state
     cdef object _arrays
     cdef double[::1] _l1_owed
+    cdef uint32_t[::1] _places  # of one row's features
 
     def __init__(
         self, cells, dense, bias, cells_paid, dense_paid, double[::1] l1_owed, *, str loss, bint independent,
         float cost, bint normalize, double bias_rate, double l2, double l1,
     ):
         self._arrays, self._l1_owed = (cells, dense, bias, cells_paid, dense_paid), l1_owed
+        self._places = np.empty(len(cells) + 1, np.uint32)
         self.state = State(
             _address(cells), _address(dense), _address(bias), len(cells), len(bias), dense.shape[1],
             Loss(LOSSES[loss], independent, cost if loss == "hinge" else 0), normalize, bias_rate, l2, l1, 1, 0,
@@ -203,7 +216,8 @@ cdef class Descent:
         """
         cdef float[:, ::1] scratch = np.zeros((2, self.state.outputs + 16), np.float32)
         cdef Pass job = Pass(
-            NULL, NULL, starts.shape[0], steps_done, rate, rate_change, &scratch[0, 0], &scratch[1, 0], loss
+            NULL, NULL, starts.shape[0], steps_done, rate, rate_change, &scratch[0, 0], &scratch[1, 0],
+            &self._places[0], loss,
         )
         if job.count:
             job.words, job.starts = &words[0], &starts[0]

@@ -54,15 +54,24 @@ def shuffle(int64_t[::1] items, uint64_t seed):
             items[i], items[other] = items[other], items[i]
 
 
-def row_starts(const uint32_t[::1] words, Py_ssize_t count):
-    """Where each of the `count` packed rows starts."""
-    starts = np.empty(count, np.int64)
+def row_starts(const uint32_t[::1] words, const int64_t[:] piece_words, const int64_t[:] piece_rows):
+    """Where each packed row starts. Each step waits on memory, so several pieces are walked side by side."""
+    cdef int64_t[::1] position = np.cumsum(piece_words) - piece_words, end = np.cumsum(piece_rows)
+    cdef int64_t[::1] row = np.subtract(end, piece_rows)
+    starts = np.empty(np.sum(piece_rows), np.int64)
     cdef int64_t[::1] start = starts
-    cdef Py_ssize_t i, position = 0
+    cdef Py_ssize_t group, piece
+    cdef bint moved
     with nogil:
-        for i in range(count):
-            start[i] = position
-            position += (<const Packed*>&words[position]).size
+        for group in range(0, end.shape[0], 16):
+            moved = True
+            while moved:
+                moved = False
+                for piece in range(group, min(group + 16, end.shape[0])):
+                    if row[piece] < end[piece]:
+                        start[row[piece]], moved = position[piece], True
+                        position[piece] += (<const Packed*>&words[position[piece]]).size
+                        row[piece] += 1
     return starts
 
 

@@ -1,0 +1,50 @@
+"""Reading a large input again where it lies, which saves making a copy of it."""
+
+import os
+import weakref
+from typing import NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64
+
+from streamlr._kernels.files import read_pieces
+from streamlr.errors import DataError
+
+
+def _version(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class KeptFile:
+    """It stays open, so the file may be renamed, replaced, deleted or added to. Positions count from `start`."""
+
+    def __init__(self, descriptor: int, name: str, start: int, when_opened: os.stat_result) -> None:
+        self._descriptor, self.name, self._start, self._version = os.dup(descriptor), name, start, _version(when_opened)
+        weakref.finalize(self, os.close, self._descriptor).atexit = False
+
+    def read(self, out: np.ndarray, position: int, starts: np.ndarray, sizes: np.ndarray) -> bool:
+        return read_pieces(self._descriptor, np.array([self._start + position + starts, sizes, starts]).T, out)
+
+    def is_untouched(self) -> bool:
+        return _version(os.fstat(self._descriptor)) == self._version
+
+
+class Span(NamedTuple):
+    """Bytes that were read from a kept file."""
+
+    file: KeptFile
+    position: int
+    size: int
+    checksum: int
+
+    @classmethod
+    def of(cls, file: KeptFile, position: int, data: np.ndarray) -> "Span":
+        return cls(file, position, len(data), xxh3_64(data.data).intdigest())
+
+    def gather(self, out: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> None:
+        """Fill at least these parts of `out`, which is as long as the span."""
+        if self.file.read(out, self.position, starts, sizes) and self.file.is_untouched():
+            return
+        is_whole = self.file.read(out, self.position, np.array([0]), np.array([self.size]))
+        if not is_whole or self.of(self.file, self.position, out) != self:
+            raise DataError(f"{self.file.name} was overwritten while it was in use")
