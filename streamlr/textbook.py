@@ -30,7 +30,7 @@ from streamlr.vectors.building import write_index
 from streamlr.vectors.index import Vectors
 
 _LABELS = ("0", "1")
-_RECIPE = Recipe(ngrams=0, char_ngrams="0", bias_rate=1.0, shuffle=False)
+_RECIPE = Recipe(ngrams=0, char_ngrams="0", bias_rate=1.0, shuffle=False, standardize=False)
 _NO_FEATURES = np.empty(0, np.uint32)
 
 

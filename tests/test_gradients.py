@@ -78,7 +78,7 @@ class Problem:
             body = labels + bits(vector) + rare.tolist()
             body += np.pad(common, (0, len(common) % 2)).astype(np.uint16).view(np.uint32).tolist()
             body += bits(counts[present]) if self.recipe.term_value == "count" else []
-            words += [4 + len(body), len(labels) | len(common) << 16, len(rare), *bits(weight), *body]
+            words += [5 + len(body), len(vector), len(rare), len(common) | len(labels) << 16, *bits(weight), *body]
         words = np.array(words, np.uint32)
         return words, row_starts(words, np.array([len(words)]), np.array([len(self.targets)]))
 

@@ -12,10 +12,11 @@ def pack_rows(
     table: FeatureTable,
     centre: np.ndarray,
     scale: float,
+    rounded: bool,
     target_edges: np.ndarray,
     targets: np.ndarray,
     weights: np.ndarray,
 ) -> tuple[np.ndarray, tuple[int, int, int]]: ...
 def count_features(
-    words: np.ndarray, row_numbers: np.ndarray, dimension: int, by_class: bool, counts: np.ndarray, examples: np.ndarray
+    words: np.ndarray, row_numbers: np.ndarray, by_class: bool, counts: np.ndarray, examples: np.ndarray
 ) -> None: ...

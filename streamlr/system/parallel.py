@@ -58,15 +58,18 @@ class _Workers:
         return not self.stopped
 
 
-def ordered_map(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None, ahead: int | None = None
-) -> Iterator[Result]:
-    """Like map(). The workers fetch the items too, so a result never waits for input that has not come."""
+def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int | None) -> Iterator[Result]:
+    """Like map(), for a caller that does little with each result."""
     count = thread_count(threads)
-    if count == 1:
+    return map_ahead(function, items, count if count > 1 else 0, 2 * count)
+
+
+def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], count: int, ahead: int) -> Iterator[Result]:
+    """map() on `count` other threads. They fetch the items too, so a result never waits for input that has not come."""
+    if count == 0:
         yield from map(function, items)
         return
-    workers = _Workers(function, iter(items), ahead or 2 * count)
+    workers = _Workers(function, iter(items), ahead)
     workers.start(count)
     try:
         while True:

@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from streamlr._kernels.shuffling import deal_rows, derive_seed, row_starts, shuffle
-from streamlr.system.parallel import ordered_map, thread_count
+from streamlr.system.parallel import map_ahead, thread_count
 from streamlr.system.spill import Spill
 
 BLOCK_BYTES = 4 << 20
@@ -120,4 +120,4 @@ def visit(
         first_step, step = step, step + blocks[number].rows
         if first_step < steps.stop and step > steps.start:
             places.append((number, first_step))
-    return ordered_map(load, places, min(2, thread_count(threads), len(places) or 1), ahead=3)
+    return map_ahead(load, places, min(2, thread_count(threads) - 1, max(0, len(places) - 1)), ahead=3)

@@ -140,9 +140,9 @@ def _descend(
     job.interrupt()
     packer, inherited = _packer(job, recipe, facts, rows)
     keys, counts = packer.keys, packer.new_counts()
-    row_words = 5 + len(packer.centre) + facts.features_per_row * (0.5 + (recipe.term_value != "presence"))
+    expected_bytes = rows * packer.row_bytes(facts.features_per_row) if recipe.shuffle else None
     stand_ins = rehearsal(start, inherited, labels, facts.label_rows, packer) if start and recipe.shuffle else ()
-    training = job.pack(corpus, subset, packer, counts, 4 * row_words * rows if recipe.shuffle else None, stand_ins)
+    training = job.pack(corpus, subset, packer, counts, expected_bytes, stand_ins)
     validation = pack_locally(held.corpus, held.subset, packer, None, None) if held else None
 
     frequencies, examples = counts.table.sum(axis=1, dtype=float), counts.examples

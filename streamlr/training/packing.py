@@ -65,21 +65,31 @@ class Packer:
             if len(known := np.flatnonzero(batch.targets < self.labels)) < len(batch):
                 batch, numbers = batch.take(known), numbers[known]  # validation may bring other labels
             factors = factors[batch.targets]
-        featurizer = Featurizer(*featurizer_arguments(self.recipe, self.vectors.token_table if self.vectors else None))
-        texts, dense = (batch.features, None) if isinstance(batch.features, Column) else (None, batch.features)
-        weights = (batch.weights * factors).astype(np.float32)
-        words, tallies = pack_rows(
-            featurizer, texts, dense, None, self._table, self.centre, self.scale, batch.edges, batch.targets, weights
-        )
+        words, tallies = self._packed(batch.features, None, batch.edges, batch.targets, batch.weights * factors)
         return words, numbers, tallies
 
     def stand_ins(self, keys: np.ndarray, vectors: np.ndarray, labels: np.ndarray, weight: float) -> Rows:
         """Rows that are given as feature keys and mean vectors, with one label each."""
-        edges, weights = np.arange(len(labels) + 1), np.full(len(labels), weight, np.float32)
-        packed = pack_rows(
-            Featurizer(), None, vectors, keys, self._table, self.centre, self.scale, edges, labels, weights
-        )
-        return packed[0], len(labels)
+        count = len(labels)
+        return self._packed(vectors, keys, np.arange(count + 1), labels, np.full(count, weight))[0], count
+
+    def _packed(
+        self,
+        features: Column | np.ndarray,
+        keys: np.ndarray | None,
+        edges: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray,
+    ) -> tuple[np.ndarray, Any]:
+        featurizer = Featurizer(*featurizer_arguments(self.recipe, self.vectors.token_table if self.vectors else None))
+        texts, dense = (features, None) if isinstance(features, Column) else (None, features)
+        scaling = self.centre, self.scale, self.recipe.standardize
+        return pack_rows(featurizer, texts, dense, keys, self._table, *scaling, edges, targets, weights.astype(np.float32))
+
+    def row_bytes(self, features: float) -> float:
+        """About how large a packed row with so many features is."""
+        dense = len(self.centre) * (2 if self.recipe.standardize else 4)
+        return 24 + dense + features * (2 if self.recipe.term_value == "presence" else 6)
 
     def rows(self, corpus: Corpus, subset: Subset, counts: Counts | None) -> Iterator[Rows]:
         most_rows = min(rows_that_fit(len(self.centre)), 1 << (9 if self.recipe.char_range[0] else 14))
@@ -89,5 +99,5 @@ class Packer:
                 counts.words += tallies
                 if has_features:
                     by_class = self.recipe.task == "classes"
-                    count_features(words, numbers, len(self.centre), by_class, counts.table, counts.examples)
+                    count_features(words, numbers, by_class, counts.table, counts.examples)
             yield words, len(numbers)

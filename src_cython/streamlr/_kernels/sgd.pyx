@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t, uint32_t
 
 from .linear cimport Sparse, dot, row_factor, sum_cells
 from .losses cimport HINGE, LOGISTIC, PERCEPTRON, SQUARED, Loss, loss_and_gradient
-from .rows cimport Packed, dense_of, prefetch_rare, targets_of, unpack_places, values_of
+from .rows cimport Packed, prefetch_rare, targets_of, unpack_dense, unpack_places, values_of
 from .simd cimport avx2_void, float8, load8, portable_void, prefetch, splat8, store8, unlikely, use_avx2
 
 import numpy as np
@@ -28,14 +28,19 @@ cdef struct State:
     float* dense_paid
 
 
+cdef struct Scratch:
+    float* scores
+    float* step
+    float* vector
+    uint32_t* places
+
+
 cdef struct Pass:
     const uint32_t* words
     const int64_t* starts
     size_t count, steps_done
     double rate, rate_change
-    float* scores
-    float* gradient
-    uint32_t* places
+    Scratch scratch
     double loss
 
 
@@ -110,17 +115,19 @@ cdef inline void _move_dense(float* weights, const float* row, size_t size, floa
         weights[i] -= step * row[i]
 
 
-cdef inline double _visit(
-    State* s, const Packed* row, Sparse sparse, double rate, float* scores, float* step
-) noexcept nogil:
+cdef inline double _visit(State* s, const Packed* row, double rate, Scratch scratch) noexcept nogil:
     """Score one row, step against its gradient, and return its loss."""
+    cdef float* scores = scratch.scores
+    cdef float* step = scratch.step
+    cdef const float* vector = unpack_dense(row, s.dimension, scratch.vector)
+    cdef Sparse sparse = Sparse(scratch.places, values_of(row), unpack_places(row, s.outputs + 1, scratch.places))
     cdef float factor = row_factor(sum_cells(s.cells, sparse, s.outputs, scores), s.normalize)
     cdef size_t k, i
     cdef bint moves = False
     for k in range(s.outputs):
         scores[k] *= factor
         if s.dimension:
-            scores[k] += dot(s.dense + k * s.dimension, dense_of(row), s.dimension)
+            scores[k] += dot(s.dense + k * s.dimension, vector, s.dimension)
         scores[k] = scores[k] * <float>s.shrink + s.bias[k]
     cdef double loss = loss_and_gradient(s.loss, scores, s.outputs, targets_of(row), row.target_count, step)
     if rate == 0:
@@ -136,7 +143,7 @@ cdef inline double _visit(
         _move_cells(s.cells, sparse, s.outputs, step, factor)
         for k in range(s.outputs if s.dimension else 0):
             if step[k] != 0:
-                _move_dense(s.dense + k * s.dimension, dense_of(row), s.dimension, step[k])
+                _move_dense(s.dense + k * s.dimension, vector, s.dimension, step[k])
     if s.l1:
         s.l1_owed += rate * s.l1 / s.shrink
         for i in range(sparse.count):
@@ -155,18 +162,15 @@ cdef inline void _run(State* s, Pass* p) noexcept nogil:
     cdef size_t i, line
     cdef double rate
     cdef const Packed* row
-    cdef Sparse sparse
     for i in range(p.count):
         prefetch(_row(p, i + 6))
         row = _row(p, i + 3)
         for line in range(16, <size_t>min(row.size + 15, 512), 16):
             prefetch(<const uint32_t*>row + line)
-        row = _row(p, i)
-        sparse = Sparse(p.places, values_of(row, s.dimension), unpack_places(row, s.dimension, s.outputs + 1, p.places))
         if s.outputs == 1:  # wider cells are fetched ahead as they are summed
-            prefetch_rare(_row(p, i + 1), s.dimension, 2, s.cells)
+            prefetch_rare(_row(p, i + 1), 2, s.cells)
         rate = p.rate + (p.steps_done + i) * p.rate_change
-        p.loss += _visit(s, row, sparse, rate, p.scores, p.gradient)
+        p.loss += _visit(s, _row(p, i), rate, p.scratch)
 
 
 cdef avx2_void _run_avx2(State* s, Pass* p) noexcept nogil:
@@ -192,14 +196,17 @@ cdef class Descent:
     cdef State state
     cdef object _arrays
     cdef double[::1] _l1_owed
-    cdef uint32_t[::1] _places  # of one row's features
+    cdef Scratch _scratch
 
     def __init__(
         self, cells, dense, bias, cells_paid, dense_paid, double[::1] l1_owed, *, str loss, bint independent,
         float cost, bint normalize, double bias_rate, double l2, double l1,
     ):
-        self._arrays, self._l1_owed = (cells, dense, bias, cells_paid, dense_paid), l1_owed
-        self._places = np.empty(len(cells) + 1, np.uint32)
+        scores, step = np.zeros((2, len(bias) + 16), np.float32)
+        vector, places = np.empty(dense.shape[1], np.float32), np.empty(len(cells), np.float32)
+        self._arrays = cells, dense, bias, cells_paid, dense_paid, scores, step, vector, places
+        self._scratch = Scratch(_address(scores), _address(step), _address(vector), <uint32_t*>_address(places))
+        self._l1_owed = l1_owed
         self.state = State(
             _address(cells), _address(dense), _address(bias), len(cells), len(bias), dense.shape[1],
             Loss(LOSSES[loss], independent, cost if loss == "hinge" else 0), normalize, bias_rate, l2, l1, 1, 0,
@@ -214,11 +221,7 @@ cdef class Descent:
 
         The rate of a step is rate + rate_change * (the steps before it).
         """
-        cdef float[:, ::1] scratch = np.zeros((2, self.state.outputs + 16), np.float32)
-        cdef Pass job = Pass(
-            NULL, NULL, starts.shape[0], steps_done, rate, rate_change, &scratch[0, 0], &scratch[1, 0],
-            &self._places[0], loss,
-        )
+        cdef Pass job = Pass(NULL, NULL, starts.shape[0], steps_done, rate, rate_change, self._scratch, loss)
         if job.count:
             job.words, job.starts = &words[0], &starts[0]
         self.state.l1_owed = self._l1_owed[0]
