@@ -163,7 +163,7 @@ class Recipe(FeatureOptions):
     char_weight: float = option(0.4, float, "Weight of character n-grams beside words.", "X", (0, 100))
     min_df: int = option(1, int, "Drop features found in fewer rows.", "N", (1, math.inf))
     max_features: int | None = option(
-        None, int, "Keep this many frequent features. Default: 262144, twice that with 3+ labels.", "N", (1, 1 << 26)
+        None, int, "Keep this many frequent features. Default: as many as help, up to 524288.", "N", (1, 1 << 26)
     )
     memory: str = option("384M", _size, "Budget for the weights; features are dropped to fit.", "SIZE")
     standardize: bool = option(True, bool, "Centre and scale the mean vectors.")

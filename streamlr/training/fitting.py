@@ -147,6 +147,8 @@ def _descend(
 
     frequencies, examples = counts.table.sum(axis=1, dtype=float), counts.examples
     scales = defaults.feature_scales(recipe, keys, frequencies, counts.table, rows)
+    if start:
+        scales[:inherited] = start.scales[:inherited]
     statistics: dict[str, Any] = {
         "rows": rows,
         "label_rows": facts.label_rows.tolist(),
@@ -154,8 +156,6 @@ def _descend(
         "mean_rating": float(facts.mean_rating) if recipe.task == "rating" else None,
     }
     del counts  # as large as the weights that come next
-    if start:
-        scales[:inherited] = start.scales[:inherited]
     rate = _rate(packer, facts, scales, frequencies / rows)
     learner = Learner(recipe, scales**2, outputs, len(packer.centre))
     if start:
