@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport uint8_t, uint32_t
 
 from .buffers cimport Buffer
+from .sieve cimport Sieve
 from .tokens cimport Tokenizer
 from .words cimport WordTable
 
@@ -23,6 +24,7 @@ cdef class Featurizer:
     cdef Row row
     cdef Tokenizer tokenizer
     cdef WordTable words
+    cdef Sieve sieve  # whoever looks the keys up may set it
     cdef int ngrams, shortest_chars, longest_chars
     cdef TermValue term_value
     cdef Py_ssize_t dimension, _history

@@ -12,8 +12,9 @@ from libc.string cimport memcpy, memmove, memset
 from .buffers cimport Memory, reserve
 from .columns cimport Column
 from .repeats cimport remove_repeats
-from .simd cimport avx2_void, portable_void, use_avx2
-from .tokens cimport Tokenizer, Tokens, hash_bytes
+from .sieve cimport sift
+from .simd cimport avx2_void, high_halves, lanes8, load_lanes, portable_void, store_lanes, use_avx2
+from .tokens cimport Tokenizer, Tokens, hash_bytes, token_size
 from .utf8 cimport is_continuation
 from .words cimport WordTable
 
@@ -27,37 +28,51 @@ cdef enum:
     LONGEST_SPELLED_WORD = 64  # bytes; character n-grams of a longer one are noise
 
 
-cdef inline void _write_word_grams(
-    const Tokens* tokens, uint32_t* words, Py_ssize_t history, int longest, uint32_t* out
-) noexcept nogil:
-    """`words` starts with the keys of the last `history` words before these tokens."""
-    cdef Py_ssize_t i, first, count = tokens.count
-    cdef const uint64_t* hashes = tokens.hashes
+cdef struct Grams:
+    const uint64_t* hashes
+    uint32_t* words  # starts with the keys of the last `history` words before these tokens
+    Py_ssize_t tokens, history
+    int longest
+    Sieve sieve
+    uint32_t* out  # is moved past what is written
+
+
+cdef inline void _write_word_grams(Grams* grams, bint avx2) noexcept nogil:
+    """All arrays need 8 of slack."""
+    cdef Py_ssize_t block, first, count = grams.tokens, history = grams.history
+    cdef const uint64_t* hashes = grams.hashes
+    cdef uint32_t* words = grams.words
+    cdef uint32_t* out = grams.out
     cdef const uint32_t* left
     cdef const uint32_t* right
+    cdef lanes8 keys
     cdef int order, step
-    for i in range(count):
-        out[i] = words[history + i] = <uint32_t>(hashes[i] >> 34) | 0x40000000U
-    for order in range(2, longest + 1):
-        out += count
+    for block in range((count + 7) // 8):
+        keys = high_halves(hashes + 8 * block) >> 2 | 0x40000000U
+        store_lanes(out + 8 * block, keys)
+        store_lanes(words + history + 8 * block, keys)
+    out += count
+    for order in range(2, grams.longest + 1):
         first = max(0, history - order + 1)
-        count = max(0, history + tokens.count - order + 1 - first)
+        count = max(0, history + grams.tokens - order + 1 - first)
         left = words + first
         for step in range(1, order):
             right = words + first + step
-            for i in range(count):
-                out[i] = left[i] * 0x9E3779B1U + (right[i] << 13 | right[i] >> 19) | 0x80000000U
+            for block in range((count + 7) // 8):
+                keys = load_lanes(right + 8 * block)
+                keys = load_lanes(left + 8 * block) * 0x9E3779B1U + (keys << 13 | keys >> 19) | 0x80000000U
+                store_lanes(out + 8 * block, keys)
             left = out
+        out += sift(grams.sieve, out, count, avx2)
+    grams.out = out
 
 
-cdef avx2_void _word_grams_avx2(const Tokens* t, uint32_t* w, Py_ssize_t h, int n, uint32_t* out) noexcept nogil:
-    _write_word_grams(t, w, h, n, out)
+cdef avx2_void _word_grams_avx2(Grams* grams) noexcept nogil:
+    _write_word_grams(grams, True)
 
 
-cdef portable_void _word_grams_portable(
-    const Tokens* t, uint32_t* w, Py_ssize_t h, int n, uint32_t* out
-) noexcept nogil:
-    _write_word_grams(t, w, h, n, out)
+cdef portable_void _word_grams_portable(Grams* grams) noexcept nogil:
+    _write_word_grams(grams, False)
 
 
 @cython.final
@@ -84,15 +99,17 @@ cdef class Featurizer:
 
     cdef int _add_word_grams(self) except -1 nogil:
         cdef Tokens* tokens = &self.tokenizer.tokens
-        cdef Py_ssize_t order, total = self._history + tokens.count
-        cdef uint32_t* words = <uint32_t*>reserve(&self._word_keys, 4 * total)
-        self.row.keys = <uint32_t*>reserve(&self._keys, 4 * (self.row.count + self.ngrams * tokens.count))
+        cdef Py_ssize_t total = self._history + tokens.count
+        cdef uint32_t* words = <uint32_t*>reserve(&self._word_keys, 4 * (total + 8))
+        self.row.keys = <uint32_t*>reserve(&self._keys, 4 * (self.row.count + self.ngrams * tokens.count + 8))
+        cdef Grams grams = Grams(
+            tokens.hashes, words, tokens.count, self._history, self.ngrams, self.sieve, self.row.keys + self.row.count
+        )
         if use_avx2:
-            _word_grams_avx2(tokens, words, self._history, self.ngrams, self.row.keys + self.row.count)
+            _word_grams_avx2(&grams)
         else:
-            _word_grams_portable(tokens, words, self._history, self.ngrams, self.row.keys + self.row.count)
-        for order in range(self.ngrams):
-            self.row.count += max(0, min(tokens.count, total - order))
+            _word_grams_portable(&grams)
+        self.row.count = grams.out - self.row.keys
         self._history = min(total, self.ngrams - 1)
         memmove(words, words + total - self._history, 4 * self._history)
         return 0
@@ -106,7 +123,7 @@ cdef class Featurizer:
         cdef uint32_t* keys = self.row.keys
         memset(word, 0, sizeof(word))
         for token in range(tokens.count):
-            size, chars = tokens.ends[token] - tokens.starts[token], 0
+            size, chars = token_size(tokens, token), 0
             if size > LONGEST_SPELLED_WORD:
                 continue
             memcpy(&word[1], tokens.text + tokens.starts[token], size)
@@ -221,7 +238,7 @@ cdef class Featurizer:
             for i in range(tokens.count - n + 1):
                 place[done, 0], place[done, 1], done = i, n, done + 1
         for token in range(tokens.count if self.longest_chars else 0):
-            word = tokens.text[tokens.starts[token]:tokens.ends[token]]
+            word = (tokens.text + tokens.starts[token])[:token_size(tokens, token)]
             chars = len(word.decode()) + 2
             if chars > 3 and len(word) <= LONGEST_SPELLED_WORD:
                 for n in range(self.shortest_chars, self.longest_chars + 1):

@@ -1,7 +1,8 @@
 cimport cython
 from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
-from .simd cimport gather_masked, lanes8, load_lanes, prefetch, scale_lanes, store_lanes
+from .sieve cimport Sieve
+from .simd cimport gather_lanes, lanes8, load_lanes, prefetch, scale_lanes, store_lanes
 
 
 cdef struct Slots:
@@ -15,8 +16,11 @@ cdef struct Slots:
 @cython.final
 cdef class FeatureTable:
     cdef Slots slots
+    cdef Sieve sieve
     cdef readonly object cells, places
-    cdef object _multipliers
+    cdef object _multipliers, _sieve_words
+
+    cdef _fill_sieve(self, const uint32_t[::1] grams)
 
 
 cdef inline uint32_t slot_of(uint32_t key, uint32_t multiplier, uint32_t count) noexcept nogil:
@@ -33,7 +37,8 @@ cdef inline void probe(Slots slots, const uint32_t* keys, size_t count, uint32_t
         return
     for block in range((count + 7) // 8):
         i = 8 * block
-        hashes = load_lanes(keys + i) * 0x9E3779B1U * gather_masked(slots.multipliers, keys + i, slots.mask)
+        gather_lanes(&hashes, slots.multipliers, 2, keys + i, slots.mask)
+        hashes = load_lanes(keys + i) * 0x9E3779B1U * (hashes & 0xFFFFU)
         scale_lanes(&hashes, slots.count)
         store_lanes(places + i, (hashes + 1U) * slots.width)
 

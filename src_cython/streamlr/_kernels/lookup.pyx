@@ -8,6 +8,8 @@ where they share cache lines. Then large buckets go before small ones, while the
 cimport cython
 from libc.stdint cimport uint8_t, uint16_t, uint32_t
 
+from .sieve cimport bits_of
+
 import numpy as np
 
 
@@ -95,7 +97,7 @@ cdef class FeatureTable:
         if cell_count >= 1 << 32:
             raise MemoryError("a feature table holds at most 16 GiB")
 
-        memory = lookup_memory(cell_count + 8 + mask // 2 + 1).view(np.uint32)  # 8 for loads of eight lanes
+        memory = lookup_memory(cell_count + 8 + mask // 2 + 2).view(np.uint32)  # with slack for wide loads
         self.cells = memory[:cell_count].reshape(count + 1, payload + 1)
         self._multipliers = memory[cell_count + 8:].view(np.uint16)[:mask + 1]
         self._multipliers[:] = chosen | 1
@@ -108,3 +110,11 @@ cdef class FeatureTable:
             place[i] = slot_of(keys[i], multipliers[keys[i] & mask], count)
             cells[place[i], 0] = keys[i]
         self.slots = Slots(&multipliers[0], mask, count, &cells[0, 0], payload + 1)
+        self._fill_sieve(np.compress(np.asarray(keys) >> 31, keys))
+
+    cdef _fill_sieve(self, const uint32_t[::1] grams):
+        cdef Py_ssize_t i
+        cdef uint32_t[::1] words = np.zeros(1 << min(21, int(grams.shape[0] // 4).bit_length()), np.uint32)
+        self._sieve_words, self.sieve = words, Sieve(&words[0], words.shape[0] - 1)
+        for i in range(grams.shape[0]):
+            words[grams[i] & self.sieve.mask] |= bits_of(grams[i])

@@ -102,8 +102,7 @@ cdef Py_ssize_t normalize(const uint8_t* text, Py_ssize_t size, bint verbatim, B
             if i + 1 < size and text[i + 1] >= 0x80:
                 out[written], length = text[i], 1
             else:
-                length = ascii_prefix(text + i, size - i)
-                memcpy(out + written, text + i, length)
+                length = ascii_prefix(text + i, size - i, out + written)
             i, written = i + length, written + length
             continue
         if text[i] >> 5 == 6 and (length := _plain_prefix(text + i, min(size - i, 512))):

@@ -102,7 +102,7 @@ cdef inline bint _has_only_short_characters(const uint8_t* text) noexcept nogil:
 
 
 cdef inline bint _is_utf8(const uint8_t* text, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t length, retry_from = 0, i = ascii_prefix(text, size)
+    cdef Py_ssize_t length, retry_from = 0, i = ascii_prefix(text, size, NULL)
     cdef uint32_t code
     while i < size:
         if i >= retry_from and text[i] >> 5 == 6 and i + 64 < size:
@@ -118,7 +118,7 @@ cdef inline bint _is_utf8(const uint8_t* text, Py_ssize_t size) noexcept nogil:
         elif i + 1 < size and text[i + 1] >= 0x80:
             i += 1
         else:
-            i += ascii_prefix(text + i, size - i)
+            i += ascii_prefix(text + i, size - i, NULL)
     return True
 
 

@@ -5,7 +5,7 @@ copies go. Other keys that met in that slot are displaced to the next round, whi
 Unlike a hash set, this has no branch to mispredict and nothing to clear.
 """
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport UINT32_MAX, uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from .buffers cimport Buffer, reserve
@@ -63,29 +63,34 @@ cdef inline void _round(Round* r, bint counting) noexcept nogil:
 
 cdef avx2_void _small_round_avx2(Round* r) noexcept nogil:
     """The same result, eight keys at a time. An entry holds the rest of the hash beside the position."""
-    cdef size_t i, block, count = r.count, kept = 0, left = 0
-    cdef uint32_t live, salt = r.salt, bits = r.bits
+    cdef size_t i, block, count = r.count, blocks = (count + 7) // 8, kept = 0, left = 0
+    cdef uint8_t[1 << SMALL_BITS >> 3] stays, moves  # a bit for each key
+    cdef uint32_t salt = r.salt, bits = r.bits
     cdef uint32_t* keys = r.keys
     cdef uint32_t* table = r.table
     cdef uint32_t* displaced = r.displaced
     cdef uint32_t* slots = r.spare
     cdef uint32_t* entries = r.spare + _padded(count)
     cdef lanes8 hashes, difference, own, positions = lane_numbers()
-    for block in range((count + 7) // 8):
+    for block in range(blocks):
         hashes = load_lanes(keys + 8 * block) * salt
         store_lanes(slots + 8 * block, hashes >> (32U - bits))
         store_lanes(entries + 8 * block, hashes << bits | positions)
         positions += 8
     for i in range(count):
         table[slots[i]] = entries[i]
-    for block in range((count + 7) // 8):
-        i = 8 * block
-        own = load_lanes(keys + i)
-        live = first_lanes(count - i)
-        difference = gather_lanes(table, slots + i) ^ load_lanes(entries + i)
-        kept += store_chosen(keys + kept, &own, zero_lanes(&difference) & live)
+    for block in range(blocks):
+        gather_lanes(&difference, table, 4, slots + 8 * block, UINT32_MAX)
+        difference ^= load_lanes(entries + 8 * block)
+        stays[block] = zero_lanes(&difference)
         difference >>= bits
-        left += store_chosen(displaced + left, &own, ~zero_lanes(&difference) & live)
+        moves[block] = ~zero_lanes(&difference)
+    stays[blocks - 1] &= first_lanes(count + 8 - 8 * blocks)
+    moves[blocks - 1] &= first_lanes(count + 8 - 8 * blocks)
+    for block in range(blocks):
+        own = load_lanes(keys + 8 * block)
+        kept += store_chosen(keys + kept, &own, stays[block])
+        left += store_chosen(displaced + left, &own, moves[block])
     r.kept, r.left = kept, left
 
 
@@ -93,7 +98,7 @@ cdef Py_ssize_t remove_repeats(uint32_t* keys, float* counts, size_t count, Buff
     """Works in place, adding up `counts` unless that is NULL, and returns the new count. `keys` needs 8 of slack."""
     cdef Round r
     r.keys, r.counts, r.count, r.salt, r.bits = keys, counts, count, 0x85EBCA6BU, 9
-    while <size_t>1 << r.bits < (8 * count if r.bits < SMALL_BITS else count):
+    while <size_t>1 << r.bits < (4 * count if r.bits < SMALL_BITS else count):
         r.bits += 1
     cdef bint is_small = r.bits <= SMALL_BITS
     cdef size_t spare = 2 * _padded(count) if is_small else count if counts != NULL else 0

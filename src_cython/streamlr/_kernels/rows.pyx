@@ -113,6 +113,7 @@ def pack_rows(
     cdef float* vector
     cdef bint from_text = texts is not None, has_keys = keys is not None and keys.shape[1]
     cdef size_t expected_bytes = (texts.ends - texts.starts).sum() * 3 // 4 if from_text else 0
+    featurizer.sieve = table.sieve
     with nogil:
         reserve(&out.buffer, 4 * weights.shape[0] * (dense_words + 8) + expected_bytes)
         for index in range(weights.shape[0]):

@@ -13,7 +13,7 @@ from .lookup cimport FeatureTable, Slots, locate, probe
 from .losses cimport argmax, sigmoid
 from .simd cimport (
     avx2_void, equal_lanes, float8, gather_triples, lane_numbers, lanes8, lanes_as_floats, load_lanes, lower_lanes,
-    portable_void, splat8, sum8, use_avx2,
+    portable_void, splat8, splat_lanes, sum8, use_avx2,
 )
 
 import numpy as np
@@ -46,7 +46,7 @@ cdef inline float _sum_triples(Slots slots, const Row* row, Scratch scratch) noe
     """locate and sum_cells in one pass of AVX2, for one output and no values: the default binary model."""
     cdef size_t i, block
     cdef lanes8[3] cells
-    cdef lanes8 found, positions = lane_numbers(), count = (lane_numbers() & 0) + <uint32_t>row.count
+    cdef lanes8 found, positions = lane_numbers(), count = splat_lanes(row.count)
     cdef float8 length = splat8(0), score = splat8(0)
     probe(slots, row.keys, row.count, scratch.places, True)
     for block in range((<size_t>row.count + 7) // 8):
@@ -108,18 +108,24 @@ cdef class Scorer:
 
     cdef Weights weights
     cdef tuple _featurizer_arguments, _arrays
+    cdef FeatureTable _table
     cdef Featurizer _spare
 
     def __init__(
         self, tuple featurizer_arguments, FeatureTable table, bint normalize, const float[::1] bias, bint folded,
         const float[:, ::1] dense, const float[::1] centre, float scale,
     ):
-        self._featurizer_arguments, self._arrays = featurizer_arguments, (table, bias, dense, centre)
+        self._featurizer_arguments, self._table, self._arrays = featurizer_arguments, table, (bias, dense, centre)
         self.weights = Weights(
             table.slots, bias.shape[0], dense.shape[1], normalize, folded, &bias[0], NULL, NULL, scale
         )
         if dense.shape[1]:
             self.weights.dense, self.weights.centre = &dense[0, 0], &centre[0]
+
+    cdef Featurizer _featurizer(self):
+        cdef Featurizer featurizer = Featurizer(*self._featurizer_arguments)
+        featurizer.sieve = self._table.sieve
+        return featurizer
 
     cdef int _score_row(self, const Row* row, const float* vector, Buffer* memory, Scratch* scratch) except -1 nogil:
         cdef size_t i, outputs = self.weights.outputs, dimension = self.weights.dimension
@@ -139,7 +145,7 @@ cdef class Scorer:
 
     def score_texts(self, Column texts, int32_t[:, ::1] word_counts=None):
         """The raw scores. word_counts[row] gets the row's words, and how many of them the model does not know."""
-        cdef Featurizer featurizer = Featurizer(*self._featurizer_arguments)
+        cdef Featurizer featurizer = self._featurizer()
         cdef Row* row = &featurizer.row
         cdef Memory memory = Memory()
         cdef Scratch scratch
@@ -185,7 +191,7 @@ cdef class Scorer:
         cdef Memory memory = Memory()
         cdef Scratch scratch
         if self._spare is None:
-            self._spare = Featurizer(*self._featurizer_arguments)
+            self._spare = self._featurizer()
         self._spare.read(<const uint8_t*>text, len(text))
         self._score_row(&self._spare.row, NULL, &memory.buffer, &scratch)
         return _best(scratch.scores, self.weights.outputs)

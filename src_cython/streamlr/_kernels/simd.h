@@ -14,17 +14,22 @@ typedef float float8 __attribute__((vector_size(32), aligned(4), may_alias));
 #define splat8(x) ((float8){(x), (x), (x), (x), (x), (x), (x), (x)})
 #define sum8(v) ((((v)[0] + (v)[4]) + ((v)[2] + (v)[6])) + (((v)[1] + (v)[5]) + ((v)[3] + (v)[7])))
 
-/* Eight 32-bit integers. Eight plain loads beat the gather instruction. */
+/* Eight 32-bit integers. */
 typedef uint32_t lanes8 __attribute__((vector_size(32), aligned(4), may_alias));
 #define load_lanes(p) (*(const lanes8 *)(p))
 #define store_lanes(p, v) (*(lanes8 *)(p) = (v))
+#define splat_lanes(x) ((lanes8){0} + (uint32_t)(x))
 #define lane_numbers() ((lanes8){0, 1, 2, 3, 4, 5, 6, 7})
 #define equal_lanes(a, b) ((lanes8)((a) == (b)))
 #define lower_lanes(a, b) ((lanes8)((a) < (b)))
 #define lanes_as_floats(v) ((float8)(v))
-#define gather_lanes(table, at) gather_masked(table, at, ~0u)
-#define gather_masked(t, i, m) ((lanes8){(t)[(i)[0] & (m)], (t)[(i)[1] & (m)], (t)[(i)[2] & (m)], (t)[(i)[3] & (m)], \
-                                         (t)[(i)[4] & (m)], (t)[(i)[5] & (m)], (t)[(i)[6] & (m)], (t)[(i)[7] & (m)]})
+#ifdef __clang__
+#define high_halves(p) __builtin_shufflevector(load_lanes(p), load_lanes((p) + 4), 1, 3, 5, 7, 9, 11, 13, 15)
+#else
+#define high_halves(p) __builtin_shuffle(load_lanes(p), load_lanes((p) + 4), (lanes8){1, 3, 5, 7, 9, 11, 13, 15})
+#endif
+
+typedef uint64_t wide4 __attribute__((vector_size(32), aligned(8), may_alias));
 
 /* A feature's squared scale and its one weight, side by side. */
 typedef float float2 __attribute__((vector_size(8), aligned(4), may_alias));
@@ -63,9 +68,17 @@ AVX2_INLINE uint32_t zero_lanes(const lanes8 *lanes) {
 }
 
 /* out[i] = lanes[order[i]] */
-AVX2_INLINE void store_reordered(uint32_t *out, const lanes8 *lanes, const uint8_t *order) {
-    __m256i wide_order = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)order));
-    store_lanes(out, (lanes8)_mm256_permutevar8x32_epi32((__m256i)*lanes, wide_order));
+AVX2_INLINE void store_reordered(uint32_t *out, const lanes8 *lanes, const uint32_t *order) {
+    store_lanes(out, (lanes8)_mm256_permutevar8x32_epi32((__m256i)*lanes, (__m256i)load_lanes(order)));
+}
+
+/* out[i] = the four bytes at table + size * (at[i] & mask). Eight plain loads beat the gather instruction. */
+AVX2_INLINE void gather_lanes(lanes8 *out, const void *table, size_t size, const uint32_t *at, uint32_t mask) {
+    __m256 one[8];
+    for (int i = 0; i < 8; i++) one[i] = _mm256_broadcast_ss((const float *)((const char *)table + size * (at[i] & mask)));
+    __m256 low = _mm256_blend_ps(_mm256_blend_ps(one[0], one[1], 0x02), _mm256_blend_ps(one[2], one[3], 0x08), 0x0C);
+    __m256 high = _mm256_blend_ps(_mm256_blend_ps(one[4], one[5], 0x20), _mm256_blend_ps(one[6], one[7], 0x80), 0xC0);
+    *out = (lanes8)_mm256_blend_ps(low, high, 0xF0);
 }
 
 /* lanes[i] = lanes[i] * factor >> 32 */
@@ -85,6 +98,25 @@ AVX2_INLINE void gather_triples(lanes8 *out, const uint32_t *table, const uint32
     out[2] = (lanes8)_mm256_shuffle_ps(_mm256_unpackhi_ps(rows[0], rows[1]), _mm256_unpackhi_ps(rows[2], rows[3]), 0x44);
 }
 
+/* The 16 bytes at each of four starts, as two halves, with zeros from the next start on. */
+AVX2_INLINE void load_cut(wide4 *low, wide4 *high, const uint8_t *text, const uint32_t *starts) {
+    __m256i even = _mm256_loadu2_m128i((const __m128i *)(text + starts[2]), (const __m128i *)(text + starts[0]));
+    __m256i odd = _mm256_loadu2_m128i((const __m128i *)(text + starts[3]), (const __m128i *)(text + starts[1]));
+    __m128i sizes = _mm_sub_epi32(_mm_loadu_si128((const __m128i *)(starts + 1)), _mm_loadu_si128((const __m128i *)starts));
+    __m256i bits = _mm256_cvtepu32_epi64(sizes) << 3, ones = _mm256_set1_epi8(-1);
+    *low = (wide4)(_mm256_unpacklo_epi64(even, odd) & ~_mm256_sllv_epi64(ones, bits));
+    *high = (wide4)(_mm256_unpackhi_epi64(even, odd) & _mm256_srlv_epi64(ones, 128 - bits));
+}
+
+/* out[i] = fold_multiply(a[i], b[i]), from products of halves. */
+AVX2_INLINE void fold_multiply4(uint64_t *out, const wide4 *a, const wide4 *b) {
+#define PRODUCT(x, y) ((wide4)_mm256_mul_epu32((__m256i)(x), (__m256i)(y)))
+    wide4 low = PRODUCT(*a, *b), middle = PRODUCT(*a >> 32, *b) + (low >> 32);
+    wide4 cross = PRODUCT(*a, *b >> 32) + (middle & UINT32_MAX);
+    wide4 high = PRODUCT(*a >> 32, *b >> 32) + (middle >> 32) + (cross >> 32);
+    *(wide4 *)out = (wide4)_mm256_blend_epi32((__m256i)low, (__m256i)(cross << 32), 0xAA) ^ high;
+}
+
 static inline int is_ascii64(const uint8_t *text) {
     const __m128i *at = (const __m128i *)text;
     return !_mm_movemask_epi8(_mm_loadu_si128(at) | _mm_loadu_si128(at + 1) | _mm_loadu_si128(at + 2) | _mm_loadu_si128(at + 3));
@@ -98,6 +130,9 @@ static inline int is_ascii64(const uint8_t *text) {
 
 #define scale_lanes(lanes, factor) ((void)0)
 #define gather_triples(out, table, at) ((void)0)
+#define load_cut(low, high, text, starts) ((void)0)
+#define fold_multiply4(out, a, b) ((void)0)
+#define gather_lanes(out, table, size, at, mask) ((void)0)
 #define zero_lanes(lanes) 0
 #define store_reordered(out, lanes, order) ((void)0)
 #define avx2_void portable_void

@@ -1,4 +1,4 @@
-from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 
@@ -9,6 +9,7 @@ cdef extern from "simd.h" nogil:
     ctypedef float float8
     ctypedef float float2
     ctypedef uint32_t lanes8
+    ctypedef uint64_t wide4
 
     float8 load8(const float* source)
     void store8(float* target, float8 value)
@@ -20,12 +21,12 @@ cdef extern from "simd.h" nogil:
 
     lanes8 load_lanes(const uint32_t* source)
     void store_lanes(uint32_t* target, lanes8 value)
+    lanes8 splat_lanes(uint32_t value)
+    lanes8 high_halves(const uint64_t* source)
     lanes8 lane_numbers()
     lanes8 equal_lanes(lanes8 a, lanes8 b)
     lanes8 lower_lanes(lanes8 a, lanes8 b)
     float8 lanes_as_floats(lanes8 bits)
-    lanes8 gather_lanes(const uint32_t* table, const uint32_t* indices)
-    lanes8 gather_masked(const uint16_t* table, const uint32_t* indices, uint32_t mask)
 
     const uint8_t* ONES_THEN_ZEROS  # 16 bytes of each
 
@@ -37,23 +38,26 @@ cdef extern from "simd.h" nogil:
 
     # Only for code that runs when use_avx2 is set.
     uint32_t zero_lanes(const lanes8* lanes)
-    void store_reordered(uint32_t* out, const lanes8* lanes, const uint8_t* order)
+    void store_reordered(uint32_t* out, const lanes8* lanes, const uint32_t* order)
+    void gather_lanes(lanes8* out, const void* table, size_t size, const uint32_t* indices, uint32_t mask)
     void gather_triples(lanes8* out, const uint32_t* table, const uint32_t* indices)
     void scale_lanes(lanes8* lanes, uint32_t factor)
+    void load_cut(wide4* low, wide4* high, const uint8_t* text, const uint32_t* starts)
+    void fold_multiply4(uint64_t* out, const wide4* a, const wide4* b)
 
     void prefetch "__builtin_prefetch" (const void* address)
+    int lowest_bit "__builtin_ctzll" (uint64_t bits)
     int count_bits "__builtin_popcountll" (uint64_t bits)
 
 
 cdef bint use_avx2
 cdef uint32_t[256 * 8] SET_BITS  # for each byte, the positions of its set bits
-cdef uint8_t[256 * 8] SET_BITS_NARROW  # the same in a quarter of the cache
 cdef uint8_t[256] BIT_COUNTS
 
 
 cdef inline size_t store_chosen(uint32_t* out, const lanes8* lanes, uint32_t chosen) noexcept nogil:
     """Write the lanes whose bits are set, then up to 8 more. Returns how many were chosen. Needs AVX2."""
-    store_reordered(out, lanes, &SET_BITS_NARROW[8 * chosen])
+    store_reordered(out, lanes, &SET_BITS[8 * chosen])
     return count_bits(chosen)
 
 

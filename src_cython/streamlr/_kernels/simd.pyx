@@ -14,7 +14,7 @@ cdef int _byte, _bit
 for _byte in range(256):
     for _bit in range(8):
         if _byte >> _bit & 1:
-            SET_BITS[8 * _byte + BIT_COUNTS[_byte]] = SET_BITS_NARROW[8 * _byte + BIT_COUNTS[_byte]] = _bit
+            SET_BITS[8 * _byte + BIT_COUNTS[_byte]] = _bit
             BIT_COUNTS[_byte] += 1
 
 choose_path(os.environ.get("STREAMLR_PORTABLE") == "1")

@@ -9,8 +9,8 @@ from .buffers cimport reserve
 from .columns cimport Column
 from .normalize cimport PADDING, breaks_word, normalize
 from .simd cimport (
-    BIT_COUNTS, SET_BITS, avx2_void, lane_numbers, lanes8, load_lanes, portable_void, store_lanes, top_bits, unlikely,
-    use_avx2,
+    BIT_COUNTS, SET_BITS, avx2_void, fold_multiply4, lane_numbers, lanes8, load_cut, load_lanes, lower_lanes,
+    portable_void, splat_lanes, store_chosen, store_lanes, top_bits, unlikely, use_avx2, wide4, zero_lanes,
 )
 
 import numpy as np
@@ -31,79 +31,87 @@ cdef inline bint _is_visible(uint8_t byte) noexcept nogil:
     return <uint8_t>(byte - c"!") < 94
 
 
-cdef inline void _classify(uint8_t* block, uint64_t* words, uint64_t* signs, bint verbatim, bint avx2) noexcept nogil:
-    """Mark the word bytes and the signs among 64 bytes, and lower their case."""
-    cdef uint8_t[64] word, visible
+cdef inline void _classify(uint8_t* block, uint64_t* words, uint64_t* kept, bint verbatim, bint avx2) noexcept nogil:
+    """Among 64 bytes, mark those of words and those of any token. Lower their case, and zero the rest."""
+    cdef uint8_t[64] word, token
     cdef int i
     for i in range(64):
         word[i] = -_is_word_byte(block[i], verbatim)
-        visible[i] = -_is_visible(block[i])
-        block[i] |= 0 if verbatim else 0x20 & -(<uint8_t>(block[i] - c"A") < 26)
-    words[0] = top_bits(word, avx2)
-    signs[0] = top_bits(visible, avx2) & ~words[0]
+        token[i] = word[i] | -_is_visible(block[i])
+        block[i] = token[i] & (block[i] | (0 if verbatim else 0x20 & -(<uint8_t>(block[i] - c"A") < 26)))
+    words[0], kept[0] = top_bits(word, avx2), top_bits(token, avx2)
 
 
-cdef inline uint32_t* _list_bits(
-    uint32_t* out, uint64_t bits, uint32_t offset, const uint32_t* set_bits, const uint8_t* bit_counts, bint avx2
-) noexcept nogil:
-    # Writing eight places for each byte, needed or not, is cheaper than a loop that guesses its end.
-    cdef lanes8 base = (lane_numbers() & 0) + offset
-    cdef uint32_t[8] places
-    cdef uint32_t byte, i, j
-    for i in range(8):
-        byte = bits >> 8 * i & 0xFF
-        if avx2:
-            store_lanes(out, load_lanes(set_bits + 8 * byte) + base)
-            base += 8
-        else:
-            memcpy(places, set_bits + 8 * byte, 32)
-            for j in range(8):
-                out[j] = places[j] + offset + 8 * i
-        out += bit_counts[byte]
-    return out
-
-
-cdef portable_void _hash_long(const uint8_t* text, size_t size, uint64_t* out) noexcept nogil:
-    out[0] = hash_bytes(text, size)  # never inlined, which keeps the common loop short
-
-
-cdef inline void _scan(Tokens* tokens, size_t size, bint verbatim, bint avx2) noexcept nogil:
+cdef inline void _find_starts(Tokens* tokens, size_t size, bint verbatim, bint avx2) noexcept nogil:
     cdef uint8_t* text = tokens.text
-    cdef uint32_t* starts = tokens.starts
-    cdef uint32_t* ends = tokens.ends
-    cdef uint64_t* hashes = tokens.hashes
-    cdef uint64_t words = 0, signs = 0, after_word, after_sign
+    cdef uint32_t* out = tokens.starts
     cdef const uint32_t* set_bits = SET_BITS
     cdef const uint8_t* bit_counts = BIT_COUNTS
-    cdef size_t i
+    cdef uint64_t words = 0, kept, bits
+    cdef lanes8 base = splat_lanes(0), eights = splat_lanes(bit_counts[255])  # a constant is rebuilt each time
+    cdef uint32_t[8] places
+    cdef size_t block, byte, i, j
     memset(text + size, c" ", 64)
-    for i in range(size // 64 + 1):
-        after_word, after_sign = words >> 63, signs >> 63
-        _classify(text + 64 * i, &words, &signs, verbatim, avx2)
-        after_word |= words << 1
-        after_sign |= signs << 1
-        starts = _list_bits(starts, words & ~after_word | signs, 64 * i, set_bits, bit_counts, avx2)
-        ends = _list_bits(ends, after_word & ~words | after_sign, 64 * i, set_bits, bit_counts, avx2)
-    tokens.count = starts - tokens.starts
-    starts, ends = tokens.starts, tokens.ends
-    for i in range(<size_t>tokens.count):
-        size = ends[i] - starts[i]
+    for block in range(size // 64 + 1):
+        bits = words >> 63
+        _classify(text + 64 * block, &words, &kept, verbatim, avx2)
+        bits = kept & ~(words & (words << 1 | bits))
+        # Writing eight places for each byte, needed or not, is cheaper than a loop that guesses its end.
+        for i in range(8):
+            byte = bits >> 8 * i & 0xFF
+            if avx2:
+                store_lanes(out, load_lanes(set_bits + 8 * byte) + base)
+                base += eights
+            else:
+                memcpy(places, set_bits + 8 * byte, 32)
+                for j in range(8):
+                    out[j] = places[j] + <uint32_t>(64 * block + 8 * i)
+            out += bit_counts[byte]
+    tokens.count = out - tokens.starts
+    for i in range(16):
+        out[i] = size
+
+
+cdef inline void _hash_all(Tokens* tokens, uint32_t* long_ones, bint avx2) noexcept nogil:
+    """The zeros after a token change no short hash, so only a long token needs its end found."""
+    cdef const uint8_t* text = tokens.text
+    cdef const uint32_t* starts = tokens.starts
+    cdef uint64_t* hashes = tokens.hashes
+    cdef size_t block, half, i, size, count = tokens.count, long_count = 0
+    cdef lanes8 is_short, numbers = lane_numbers()
+    cdef wide4 low, high
+    for block in range((count + 7) // 8 if avx2 else 0):
+        for half in range(2):
+            i = 8 * block + 4 * half
+            load_cut(&low, &high, text, starts + i)
+            low ^= hash_salt()
+            high ^= first_state()
+            fold_multiply4(hashes + i, &low, &high)
+        is_short = lower_lanes(load_lanes(starts + 8 * block + 1) - load_lanes(starts + 8 * block), splat_lanes(17))
+        if unlikely(zero_lanes(&is_short) != 0):
+            long_count += store_chosen(long_ones + long_count, &numbers, zero_lanes(&is_short))
+        numbers += 8
+    for i in range(0 if avx2 else count):
+        size = starts[i + 1] - starts[i]
         if unlikely(size > 16):
-            _hash_long(text + starts[i], size, hashes + i)
+            long_ones[long_count], long_count = i, long_count + 1
         else:
-            hashes[i] = hash_short(text + starts[i], size)
+            hashes[i] = hash_tail(text + starts[i], size, first_state())
+    for i in range(long_count):
+        hashes[long_ones[i]] = hash_bytes(text + starts[long_ones[i]], token_size(tokens, long_ones[i]))
 
 
-cdef avx2_void _scan_avx2(Tokens* tokens, size_t size) noexcept nogil:
-    _scan(tokens, size, False, True)
+cdef avx2_void _scan_avx2(Tokens* tokens, size_t size, uint32_t* scratch) noexcept nogil:
+    _find_starts(tokens, size, False, True)
+    _hash_all(tokens, scratch, True)
 
 
-cdef portable_void _scan_portable(Tokens* tokens, size_t size) noexcept nogil:
-    _scan(tokens, size, False, False)
-
-
-cdef portable_void _scan_verbatim(Tokens* tokens, size_t size) noexcept nogil:
-    _scan(tokens, size, True, False)
+cdef portable_void _scan_portable(Tokens* tokens, size_t size, uint32_t* scratch, bint verbatim) noexcept nogil:
+    if verbatim:
+        _find_starts(tokens, size, True, False)
+    else:
+        _find_starts(tokens, size, False, False)
+    _hash_all(tokens, scratch, False)
 
 
 @cython.final
@@ -116,7 +124,7 @@ cdef class Tokenizer:
     def __dealloc__(self):
         free(self._text.data)
         free(self._starts.data)
-        free(self._ends.data)
+        free(self._long.data)
         free(self._hashes.data)
 
     cdef Py_ssize_t window(self, const uint8_t* text, Py_ssize_t size) noexcept nogil:
@@ -132,21 +140,19 @@ cdef class Tokenizer:
         size = normalize(text, size, self.verbatim, &self._text)
         self.tokens.text = <uint8_t*>self._text.data
         self.tokens.starts = <uint32_t*>reserve(&self._starts, 4 * (size + 64))
-        self.tokens.ends = <uint32_t*>reserve(&self._ends, 4 * (size + 64))
-        self.tokens.hashes = <uint64_t*>reserve(&self._hashes, 8 * size)
-        if self.verbatim:
-            _scan_verbatim(&self.tokens, size)
-        elif use_avx2:
-            _scan_avx2(&self.tokens, size)
+        self.tokens.hashes = <uint64_t*>reserve(&self._hashes, 8 * (size + 8))
+        cdef uint32_t* scratch = <uint32_t*>reserve(&self._long, 4 * (size // 16 + 8))
+        if use_avx2 and not self.verbatim:
+            _scan_avx2(&self.tokens, size, scratch)
         else:
-            _scan_portable(&self.tokens, size)
+            _scan_portable(&self.tokens, size, scratch, self.verbatim)
         return 0
 
     def split(self, bytes text):
         """The normalized tokens."""
         cdef Py_ssize_t i
         self.read(text, len(text))
-        return [self.tokens.text[self.tokens.starts[i]:self.tokens.ends[i]] for i in range(self.tokens.count)]
+        return [(self.tokens.text + self.tokens.starts[i])[:token_size(&self.tokens, i)] for i in range(self.tokens.count)]
 
 
 cdef inline size_t _trailing_zeros(const uint8_t* word, size_t size) noexcept nogil:

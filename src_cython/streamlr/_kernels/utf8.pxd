@@ -1,18 +1,29 @@
 # UTF-8 as RFC 3629 defines it: no overlong forms, no surrogates, nothing past U+10FFFF.
 
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
-from .simd cimport is_ascii64, load64, prefetch
+from .simd cimport is_ascii64, load64, lowest_bit, prefetch, top_bits
 
 
-cdef inline Py_ssize_t ascii_prefix(const uint8_t* text, Py_ssize_t size) noexcept nogil:
+cdef inline Py_ssize_t ascii_prefix(const uint8_t* text, Py_ssize_t size, uint8_t* copy) noexcept nogil:
+    """The length of the run of ASCII. Unless `copy` is NULL, it gets the run, and perhaps more of the text."""
     cdef Py_ssize_t i = 0
-    while i + 64 <= size and is_ascii64(text + i):
+    cdef uint64_t high
+    while size >= 64:
+        if copy != NULL:
+            memcpy(copy + i, text + i, 64)
+        if not is_ascii64(text + i):
+            return i + lowest_bit(top_bits(text + i, False))
+        if i + 64 == size:
+            return size
         prefetch(text + i + 2048)
-        i += 64
-    if i + 64 > size >= 64 and is_ascii64(text + size - 64):
-        return size
-    while i + 8 <= size and not load64(text + i) & <uint64_t>0x8080808080808080ULL:
+        i = min(i + 64, size - 64)
+    if copy != NULL:
+        memcpy(copy, text, size)
+    while i + 8 <= size:
+        if high := load64(text + i) & <uint64_t>0x8080808080808080ULL:
+            return i + lowest_bit(high) // 8
         i += 8
     while i < size and text[i] < 0x80:
         i += 1
