@@ -26,7 +26,7 @@ TOPICS, NEW_TOPICS = topic_rows(1500), topic_rows(1000, seed=1)
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """Makes a small input behave as one far larger than memory."""
-    for name, value in (("BLOCK_BYTES", 4096), ("_RUN_BYTES", 9000), ("_MOST_BUCKETS", 5)):
+    for name, value in (("BLOCK_BYTES", 4096), ("_RUN_BYTES", 9000), ("_WIDEST_GROUP", 32)):
         monkeypatch.setattr(blocks, name, value)
     for name, value in (("_SAMPLE_BYTES", 20_000), ("_SAMPLE_BYTES_PER_FEATURE", 0), ("_CANDIDATES", 0)):
         monkeypatch.setattr(survey, name, value)

@@ -2,14 +2,10 @@ from typing import Any
 
 import numpy as np
 
+def tally_confidence(confidence: np.ndarray, came_true: np.ndarray, bin_count: int) -> np.ndarray: ...
 def tally_classes(
-    probabilities: np.ndarray,
-    best: np.ndarray,
-    truth: np.ndarray,
-    bins: np.ndarray,
-    counts: np.ndarray,
-    likelihoods: np.ndarray,
-) -> None: ...
+    probabilities: np.ndarray, best: np.ndarray, truth: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
 def write_keys(probabilities: np.ndarray, truth: np.ndarray, out: np.ndarray) -> None: ...
 
 class Sweep:

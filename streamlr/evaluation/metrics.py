@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamlr._kernels.tallies import tally_classes
+from streamlr._kernels.tallies import tally_classes, tally_confidence
 from streamlr.evaluation.statistics import mean_interval, wilson_interval
 from streamlr.model.model import LABEL_THRESHOLD
 
@@ -33,20 +33,19 @@ def _loss_sums(losses: np.ndarray) -> np.ndarray:
 
 
 def _calibration_sums(confidence: np.ndarray, came_true: np.ndarray) -> np.ndarray:
-    bins = np.minimum((confidence * CALIBRATION_BINS).astype(np.intp), CALIBRATION_BINS - 1)
-    return np.array([np.bincount(bins, weights, CALIBRATION_BINS) for weights in (None, confidence, came_true)])
+    return tally_confidence(confidence.ravel(), came_true.ravel().view(np.uint8), CALIBRATION_BINS)
 
 
 def class_sums(probabilities: np.ndarray, best: np.ndarray, truth: np.ndarray) -> Sums:
     """A true label that the model lacks has the number len(labels)."""
-    (rows, labels), wrong = probabilities.shape, np.flatnonzero(best != truth)
-    bins, counts, likelihoods = np.zeros((3, CALIBRATION_BINS)), np.zeros((3, labels), np.int64), np.empty(rows)
-    tally_classes(probabilities, best, truth, bins, counts, likelihoods)
-    losses = -np.log(np.maximum(likelihoods[truth < labels], _SMALLEST_PROBABILITY))
+    (rows, labels), right = probabilities.shape, best.view(np.uint32) == truth
+    wrong = np.flatnonzero(~right)
+    counts, confidence, likelihoods = tally_classes(probabilities, best, truth)
+    losses = -np.log(np.maximum(likelihoods, _SMALLEST_PROBABILITY))
     cells, sizes = np.unique(truth[wrong] * np.int64(labels) + best[wrong], return_counts=True)
     confusions = Counter({divmod(cell, labels): n for cell, n in zip(cells.tolist(), sizes.tolist(), strict=True)})
     arrays = {"rows": np.array([rows, rows - len(wrong)]), "loss": _loss_sums(losses)}
-    return Sums(arrays | {"calibration": bins, "labels": counts}, confusions)
+    return Sums(arrays | {"calibration": _calibration_sums(confidence, right), "labels": counts}, confusions)
 
 
 def multi_label_sums(probabilities: np.ndarray, best: np.ndarray, truth: np.ndarray, right: np.ndarray) -> Sums:
@@ -55,7 +54,7 @@ def multi_label_sums(probabilities: np.ndarray, best: np.ndarray, truth: np.ndar
     arrays = {
         "rows": np.array([len(truth), np.count_nonzero(right)]),
         "loss": _loss_sums(-np.log(likelihoods).sum(axis=1)),
-        "calibration": _calibration_sums(probabilities.reshape(-1), truth.reshape(-1)),
+        "calibration": _calibration_sums(probabilities, truth),
         "labels": np.array([np.count_nonzero(marks, axis=0) for marks in (chosen & truth, chosen, truth)]),
         "top": np.count_nonzero(truth[np.arange(len(best)), best]),
     }

@@ -35,7 +35,7 @@ class Ranking:
                 if not self._runs:
                     self._spill = Spill(self._temp_dir)
                 self._buffer.sort()
-                self._runs.append(self._spill.append([self._buffer]))
+                self._runs.append(self._spill.append(self._buffer))
                 self._filled = 0
 
     def _sorted(self, label: int) -> Iterator[np.ndarray]:

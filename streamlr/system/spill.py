@@ -3,7 +3,6 @@
 import os
 import tempfile
 import weakref
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -50,15 +49,13 @@ class Spill:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_descriptor": None}
 
-    def append(self, arrays: Iterable[np.ndarray]) -> int:
-        """Write the arrays one after another. Returns where the first begins."""
-        start = self.size
+    def append(self, array: np.ndarray) -> int:
+        """Returns where the array begins."""
+        start, data = self.size, array.reshape(-1).view(np.uint8).data
         try:
-            for array in arrays:
-                data = array.reshape(-1).view(np.uint8).data
-                while data:
-                    written = os.pwrite(self._descriptor, data, self.size)
-                    data, self.size = data[written:], self.size + written
+            while data:
+                written = os.pwrite(self._descriptor, data, self.size)
+                data, self.size = data[written:], self.size + written
         except OSError as error:
             raise self._failure(error) from None
         return start

@@ -5,9 +5,10 @@ on the seed and the rows alone, not on chunks or threads.
 """
 
 import math
+from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from streamlr.system.spill import Spill
 
 BLOCK_BYTES = 4 << 20
 _RUN_BYTES = 8 << 20  # of rows held while dealing
-_MOST_BUCKETS = 256  # at one time; more would make each piece of a run too small to read quickly
+_WIDEST_GROUP = 256  # of blocks; more would make each piece of a run too small to read quickly
 
 Rows: TypeAlias = tuple[np.ndarray, int]  # packed words, and how many rows they hold
 
@@ -47,52 +48,65 @@ class Block:
         return (Block(self.spill, pieces).read() for pieces in np.split(self.pieces, cuts))
 
 
-def _runs(stream: Iterable[Rows], run_bytes: int) -> Iterator[tuple[list[np.ndarray], int]]:
-    run, size, rows = [], 0, 0
+class Plan(NamedTuple):
+    """Each stretch of rows is dealt to one group of `width` blocks, and the groups take turns."""
+
+    groups: int
+    width: int
+    stretch: int = 1
+
+    @classmethod
+    def of(cls, rows: int, size: float) -> "Plan":
+        """However large the input, each block draws on stretches from all over it, in one pass."""
+        blocks = max(1, math.ceil(size / BLOCK_BYTES))
+        groups = math.ceil(blocks / _WIDEST_GROUP)
+        return cls(groups, math.ceil(blocks / groups), max(1, 2 * rows // blocks))
+
+
+def _runs(stream: Iterable[Rows], run_bytes: int) -> Iterator[Rows]:
+    """Each run overwrites the last. Holding on to the workers' own arrays instead would fragment their heaps."""
+    run, size, rows = np.empty(run_bytes // 4, np.uint32), 0, 0
     for words, count in stream:
-        run.append(words)
-        size, rows = size + words.nbytes, rows + count
-        if size >= run_bytes:
-            yield run, rows
-            run.clear()
+        if size and size + len(words) > len(run):
+            yield run[:size], rows
             size = rows = 0
-    if run:
-        yield run, rows
+        if len(words) > len(run):
+            yield words, count
+        else:
+            run[size : size + len(words)] = words
+            size, rows = size + len(words), rows + count
+    if size:
+        yield run[:size], rows
 
 
 def in_order(stream: Iterable[Rows], spill: Spill) -> list[Block]:
-    blocks = []
-    for run, rows in _runs(stream, BLOCK_BYTES // 2):
-        blocks.append(Block(spill, np.array([[spill.append(run), sum(map(len, run)), rows]])))
-    return blocks
+    return [Block(spill, np.array([[spill.append(run), len(run), rows]])) for run, rows in _runs(stream, BLOCK_BYTES)]
 
 
-def deal(stream: Iterable[Rows], buckets: int, seed: int, spill: Spill) -> list[Block]:
-    """Send each row to one of so many blocks."""
-    tables, dealt, grouped = [np.zeros((buckets, 3), np.int64)], 0, np.empty(0, np.uint32)
+def deal(stream: Iterable[Rows], plan: Plan, seed: int, spill: Spill) -> list[Block]:
+    """Send each row to one of the plan's blocks."""
+    pieces, dealt, grouped = [array("q") for _ in range(plan.groups * plan.width)], 0, np.empty(0, np.uint32)
     for run, rows in _runs(stream, _RUN_BYTES):
-        if (size := sum(map(len, run))) > len(grouped):
-            grouped = np.empty(size + size // 4, np.uint32)
-        words, counts = deal_rows(run, dealt, seed, buckets, grouped)
-        offset = spill.append([grouped[:size]])
-        tables.append(np.column_stack([offset + 4 * (np.cumsum(words) - words), words, counts]))
+        if len(run) > len(grouped):
+            grouped = np.empty(max(len(run), _RUN_BYTES // 4), np.uint32)
+        words, counts = deal_rows(run, dealt, seed, tuple(plan), grouped)
+        used, offset = np.flatnonzero(counts), spill.append(grouped[: len(run)])
+        table = np.column_stack([offset + 4 * (np.cumsum(words) - words), words, counts])[used]
+        for number, piece in zip(used.tolist(), table.tolist(), strict=True):
+            pieces[number].extend(piece)
         dealt += rows
-    return [Block(spill, pieces[pieces[:, 1] > 0]) for pieces in np.stack(tables, axis=1)]
+    return [Block(spill, np.asarray(own).reshape(-1, 3)) for own in pieces]
 
 
-def shuffled(stream: Iterable[Rows], expected_bytes: float, seed: int, new_spill: Callable[[], Spill]) -> list[Block]:
-    """Deal the rows, then deal again each block that is still too large."""
-
-    def bucket_count(size: float) -> int:
-        needed = max(1, size / BLOCK_BYTES)
-        return math.ceil(needed ** (1 / max(1, math.ceil(math.log(needed, _MOST_BUCKETS)))))
-
-    blocks, level = deal(stream, bucket_count(expected_bytes), seed, new_spill()), 0
+def shuffled(stream: Iterable[Rows], rows: int, size: float, seed: int, new_spill: Callable[[], Spill]) -> list[Block]:
+    """Deal about so many rows and bytes, then deal again any block that came out too large."""
+    blocks, level = deal(stream, Plan.of(rows, size), seed, new_spill()), 0
     while large := {n for n, block in enumerate(blocks) if block.size > 1.5 * BLOCK_BYTES and block.rows > 1}:
         spill, level, smaller = new_spill(), level + 1, []
         for number, block in enumerate(blocks):
             if number in large:
-                smaller += deal(block.stream(), bucket_count(block.size), derive_seed(seed, level, number), spill)
+                plan = Plan.of(block.rows, block.size)
+                smaller += deal(block.stream(), plan, derive_seed(seed, level, number), spill)
             else:
                 smaller.append(block)
         blocks = smaller

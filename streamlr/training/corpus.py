@@ -98,10 +98,10 @@ class Corpus:
             data, sizes = features, np.full(len(batch), features[0].nbytes)
             starts = np.cumsum(sizes) - sizes
         facts = [starts, sizes, np.diff(batch.edges), batch.weights.view(np.uint32), batch.targets]
-        offset = self._spill.append([np.concatenate(facts, dtype=np.uint32, casting="unsafe")])
+        offset = self._spill.append(np.concatenate(facts, dtype=np.uint32, casting="unsafe"))
         if span:
             self._kept_files.add(span.file)
-        stored = span or _Spilled(self._spill, self._spill.append([data]), data.nbytes)
+        stored = span or _Spilled(self._spill, self._spill.append(data), data.nbytes)
         self._blocks.append(_Block(self.rows, len(batch), len(batch.targets), offset, stored))
         self.rows += len(batch)
 

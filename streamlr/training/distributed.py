@@ -17,7 +17,7 @@ from streamlr.options import Recipe, RunOptions
 from streamlr.reading.labels import Batch
 from streamlr.reading.records import Piece, Request
 from streamlr.system.spill import Spill
-from streamlr.training.blocks import Block, Rows, deal, shuffled, visit
+from streamlr.training.blocks import Block, Plan, Rows, deal, shuffled, visit
 from streamlr.training.corpus import Corpus, Result
 from streamlr.training.fitting import Job
 from streamlr.training.learner import Learner, TrainingSet
@@ -73,7 +73,7 @@ class _Snapshot:
 
     def __init__(self, learner: Learner, folder: str) -> None:
         self._spill, self._shape = Spill(folder, shared=True), (len(learner.cells), *learner.dense.shape)
-        self._offsets = [self._spill.append([array]) for array in (learner.cells, learner.dense, learner.bias)]
+        self._offsets = [self._spill.append(array) for array in (learner.cells, learner.dense, learner.bias)]
 
     def learner(self, recipe: Recipe) -> Learner:
         learner = Learner(recipe, np.zeros(self._shape[0], np.float32), *self._shape[1:])
@@ -152,17 +152,17 @@ def _pack_shards(
     if expected_bytes is None:
         raise OptionError("--no-shuffle cannot go with --scheduler")
     seed, new_spill = derive_seed(packer.recipe.seed, 1), partial(Spill, corpus.cluster.folder, shared=True)
-    shard_count = min(shard_count, subset.count)
+    plan = Plan(1, min(shard_count, subset.count))
 
     def pack_part(part: _Part) -> Iterator[tuple[list[Block], Counts]]:
         own = packer.new_counts()
-        yield deal(packer.rows(part, subset, own), shard_count, derive_seed(seed, part.first_row), new_spill()), own
+        yield deal(packer.rows(part, subset, own), plan, derive_seed(seed, part.first_row), new_spill()), own
 
     def gather_shard(dealt: tuple[Block, ...]) -> Iterator[list[Block]]:
         rows = (piece for block in dealt for piece in block.stream())
-        yield shuffled(rows, sum(block.size for block in dealt), seed, new_spill)
+        yield shuffled(rows, sum(block.rows for block in dealt), sum(block.size for block in dealt), seed, new_spill)
 
-    by_part = [deal(extra, shard_count, seed, new_spill())]
+    by_part = [deal(extra, plan, seed, new_spill())]
     for blocks, own in corpus.cluster.stream(pack_part, corpus.parts, "packing"):
         by_part.append(blocks)
         counts.add(own)

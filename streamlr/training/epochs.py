@@ -29,7 +29,7 @@ class _Best:
 
     def keep(self, arrays: list[Any]) -> None:
         self._spill = self._new_spill()
-        self.offsets = [self._spill.append([array]) for array in arrays]
+        self.offsets = [self._spill.append(array) for array in arrays]
 
     def read_into(self, array: Any, number: int) -> Any:
         return self._spill.read_into(array, self.offsets[number])

@@ -54,7 +54,7 @@ def pack_locally(
     rows = chain(packer.rows(corpus, subset, counts), extra)
     if expected_bytes is None:
         return TrainingSet(in_order(rows, corpus.new_spill()), corpus.run.threads)
-    blocks = shuffled(rows, expected_bytes, derive_seed(packer.recipe.seed, 1), corpus.new_spill)
+    blocks = shuffled(rows, subset.count, expected_bytes, derive_seed(packer.recipe.seed, 1), corpus.new_spill)
     return TrainingSet(blocks, corpus.run.threads)
 
 

@@ -75,28 +75,32 @@ def row_starts(const uint32_t[::1] words, const int64_t[:] piece_words, const in
     return starts
 
 
-def deal_rows(list blocks, uint64_t first, uint64_t seed, Py_ssize_t buckets, uint32_t[::1] out):
-    """Copy packed rows to `out`, grouped by a random bucket each. Returns the words and the rows in each bucket."""
-    cdef const uint32_t[::1] words
+def deal_rows(const uint32_t[::1] words, uint64_t first, uint64_t seed, tuple plan, uint32_t[::1] out):
+    """Copy packed rows to `out`, sorted by a random bucket each. Returns the words and the rows in each bucket.
+
+    The plan has `groups` of `width` buckets. Each `stretch` of so many rows goes to one group, and they take turns.
+    """
+    cdef uint64_t groups, width, stretch, number, turn, group = 0
     cdef Py_ssize_t position, size, bucket
-    cdef uint64_t number
-    totals = np.zeros((2, buckets), np.int64)
+    groups, width, stretch = plan
+    totals = np.zeros((2, groups * width), np.int64)
     cdef int64_t[:, ::1] total = totals
     cdef int64_t[::1] cursor
     cdef bint copying
     for copying in (False, True):
-        cursor, number = np.cumsum(totals[0]) - totals[0], first
-        for words in blocks:
-            position = 0
-            with nogil:
-                while position < words.shape[0]:
-                    size = (<const Packed*>&words[position]).size
-                    bucket = (_random(seed, number) >> 32) * buckets >> 32
-                    if copying:
-                        memcpy(&out[cursor[bucket]], &words[position], 4 * size)
-                        cursor[bucket] += size
-                    else:
-                        total[0, bucket] += size
-                        total[1, bucket] += 1
-                    position, number = position + size, number + 1
+        cursor, number, position = np.cumsum(totals[0]) - totals[0], first, 0
+        with nogil:
+            while position < words.shape[0]:
+                if position == 0 or number % stretch == 0:
+                    turn = number // stretch
+                    group = (turn + (_random(~seed, turn // groups) >> 32)) % groups
+                bucket = group * width + ((_random(seed, number) >> 32) * width >> 32)
+                size = (<const Packed*>&words[position]).size
+                if copying:
+                    memcpy(&out[cursor[bucket]], &words[position], 4 * size)
+                    cursor[bucket] += size
+                else:
+                    total[0, bucket] += size
+                    total[1, bucket] += 1
+                position, number = position + size, number + 1
     return totals

@@ -14,29 +14,39 @@ cdef enum:
     CURVE_POINTS = 200
 
 
-def tally_classes(
-    const double[:, ::1] probabilities, const int32_t[::1] best, const uint32_t[::1] truth, double[:, ::1] bins,
-    int64_t[:, ::1] counts, double[::1] likelihoods,
-):
-    """Add to each confidence bin its rows, confidence and hits, and to each label its hits, predictions and rows.
+def tally_confidence(const double[::1] confidence, const uint8_t[::1] came_true, Py_ssize_t bin_count):
+    """For each of so many equal bins: its rows, their confidence, and how many came true."""
+    sums = np.zeros((3, bin_count))
+    cdef double[:, ::1] bins = sums
+    cdef Py_ssize_t row, level
+    with nogil:
+        for row in range(confidence.shape[0]):
+            level = <Py_ssize_t>(confidence[row] * bin_count) if confidence[row] < 1 else bin_count - 1
+            bins[0, level] += 1
+            bins[1, level] += confidence[row]
+            bins[2, level] += came_true[row]
+    return sums
 
-    A true label that the model lacks has the number of one more label. Its likelihood is left alone.
+
+def tally_classes(const double[:, ::1] probabilities, const int32_t[::1] best, const uint32_t[::1] truth):
+    """Each label's hits, predictions and rows; each row's confidence; and the probabilities of the true labels.
+
+    A true label that the model lacks has the number of one more label, and is left out of the last.
     """
-    cdef Py_ssize_t row, level, labels = probabilities.shape[1]
-    cdef double confidence
-    cdef bint right
+    cdef Py_ssize_t row, known = 0, labels = probabilities.shape[1]
+    tallies, chances = np.zeros((3, labels), np.int64), np.empty((2, best.shape[0]))
+    cdef int64_t[:, ::1] counts = tallies
+    cdef double[::1] confidence = chances[0], likelihoods = chances[1]
     with nogil:
         for row in range(best.shape[0]):
-            confidence, right = probabilities[row, best[row]], <uint32_t>best[row] == truth[row]
-            level = <Py_ssize_t>(confidence * bins.shape[1]) if confidence < 1 else bins.shape[1] - 1
-            bins[0, level] += 1
-            bins[1, level] += confidence
-            bins[2, level] += right
-            counts[0, best[row]] += right
+            confidence[row] = probabilities[row, best[row]]
+            counts[0, best[row]] += <uint32_t>best[row] == truth[row]
             counts[1, best[row]] += 1
             if truth[row] < labels:
                 counts[2, truth[row]] += 1
-                likelihoods[row] = probabilities[row, truth[row]]
+                likelihoods[known] = probabilities[row, truth[row]]
+                known += 1
+    return tallies, chances[0], chances[1, :known]
 
 
 def write_keys(const double[:, :] probabilities, const uint8_t[:, :] truth, uint64_t[:, :] out):
