@@ -1,1 +1,3 @@
-# Only other kernels call this one.
+import numpy as np
+
+def empty_bytes(size: int) -> np.ndarray: ...

@@ -5,47 +5,59 @@ on the seed and the rows alone, not on chunks or threads.
 """
 
 import math
-from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from streamlr._kernels.buffers import empty_bytes
 from streamlr._kernels.shuffling import deal_rows, derive_seed, row_starts, shuffle
 from streamlr.system.parallel import map_ahead, thread_count
 from streamlr.system.spill import Spill
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 3_800_000  # with chance, still within 4 MiB
 _RUN_BYTES = 8 << 20  # of rows held while dealing
 _WIDEST_GROUP = 256  # of blocks; more would make each piece of a run too small to read quickly
 
 Rows: TypeAlias = tuple[np.ndarray, int]  # packed words, and how many rows they hold
 
 
-@dataclass
+@dataclass(slots=True)
 class Block:
-    """Rows that lie in pieces in a spill."""
+    """Rows that lie in pieces in a spill. The list of the pieces is there too, so that memory stays flat."""
 
     spill: Spill
-    pieces: np.ndarray  # offset, words and rows of each
+    size: int
+    rows: int
+    list_offset: int
+    piece_count: int
 
-    @property
-    def size(self) -> int:
-        return 4 * int(self.pieces[:, 1].sum())
+    @classmethod
+    def of(cls, spill: Spill, pieces: np.ndarray) -> "Block":
+        """`pieces` has the offset, words and rows of each."""
+        _, words, rows = pieces.sum(axis=0).tolist()
+        return cls(spill, 4 * words, rows, spill.append(pieces), len(pieces))
 
-    @property
-    def rows(self) -> int:
-        return int(self.pieces[:, 2].sum())
+    def _pieces(self) -> np.ndarray:
+        return self.spill.read_into(np.empty((self.piece_count, 3), np.int64), self.list_offset)
 
-    def read(self) -> Rows:
-        words, sizes = np.empty(self.size // 4, np.uint32), 4 * self.pieces[:, 1]
-        return self.spill.gather(words, self.pieces[:, 0], sizes, np.cumsum(sizes) - sizes), self.rows
+    def _words(self, pieces: np.ndarray) -> np.ndarray:
+        sizes = 4 * pieces[:, 1]
+        return self.spill.gather(empty_bytes(sizes.sum()), pieces[:, 0], sizes, np.cumsum(sizes) - sizes).view(
+            np.uint32
+        )
+
+    def read(self) -> tuple[np.ndarray, np.ndarray]:
+        """The packed words, and where each row starts."""
+        words = self._words(pieces := self._pieces())
+        return words, row_starts(words, pieces[:, 1], pieces[:, 2])
 
     def stream(self) -> Iterator[Rows]:
         """The rows of a block of any size, a little at a time."""
-        cuts = np.flatnonzero(np.diff(np.cumsum(self.pieces[:, 1]) // (BLOCK_BYTES // 16))) + 1
-        return (Block(self.spill, pieces).read() for pieces in np.split(self.pieces, cuts))
+        pieces = self._pieces()
+        cuts = np.flatnonzero(np.diff(np.cumsum(pieces[:, 1]) // (BLOCK_BYTES // 16))) + 1
+        return ((self._words(some), int(some[:, 2].sum())) for some in np.split(pieces, cuts))
 
 
 class Plan(NamedTuple):
@@ -80,22 +92,31 @@ def _runs(stream: Iterable[Rows], run_bytes: int) -> Iterator[Rows]:
 
 
 def in_order(stream: Iterable[Rows], spill: Spill) -> list[Block]:
-    return [Block(spill, np.array([[spill.append(run), len(run), rows]])) for run, rows in _runs(stream, BLOCK_BYTES)]
+    return [
+        Block.of(spill, np.array([[spill.append(run), len(run), rows]])) for run, rows in _runs(stream, BLOCK_BYTES)
+    ]
 
 
 def deal(stream: Iterable[Rows], plan: Plan, seed: int, spill: Spill) -> list[Block]:
     """Send each row to one of the plan's blocks."""
-    pieces, dealt, grouped = [array("q") for _ in range(plan.groups * plan.width)], 0, np.empty(0, np.uint32)
+    table_offsets: list[list[int]] = [[] for _ in range(plan.groups)]  # a table has one piece of each block of a group
+    dealt, grouped = 0, np.empty(0, np.uint32)
     for run, rows in _runs(stream, _RUN_BYTES):
         if len(run) > len(grouped):
             grouped = np.empty(max(len(run), _RUN_BYTES // 4), np.uint32)
-        words, counts = deal_rows(run, dealt, seed, tuple(plan), grouped)
-        used, offset = np.flatnonzero(counts), spill.append(grouped[: len(run)])
-        table = np.column_stack([offset + 4 * (np.cumsum(words) - words), words, counts])[used]
-        for number, piece in zip(used.tolist(), table.tolist(), strict=True):
-            pieces[number].extend(piece)
+        words, counts = deal_rows(run, dealt, seed, plan, grouped)
+        offsets = spill.append(grouped[: len(run)]) + 4 * (np.cumsum(words) - words)
+        tables = np.column_stack([offsets, words, counts]).reshape(plan.groups, plan.width, 3)
+        for group in np.flatnonzero(tables[:, :, 2].any(axis=1)):
+            table_offsets[group].append(spill.append(tables[group]))
         dealt += rows
-    return [Block(spill, np.asarray(own).reshape(-1, 3)) for own in pieces]
+    blocks = []
+    for group_offsets in table_offsets:
+        tables = np.empty((len(group_offsets), plan.width, 3), np.int64)
+        for table, offset in zip(tables, group_offsets, strict=True):
+            spill.read_into(table, offset)
+        blocks += [Block.of(spill, pieces[pieces[:, 2] > 0]) for pieces in tables.swapaxes(0, 1)]
+    return blocks
 
 
 def shuffled(stream: Iterable[Rows], rows: int, size: float, seed: int, new_spill: Callable[[], Spill]) -> list[Block]:
@@ -120,8 +141,7 @@ def visit(
 
     def load(place: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         number, first_step = place
-        words = blocks[number].read()[0]
-        starts = row_starts(words, *blocks[number].pieces.T[1:])
+        words, starts = blocks[number].read()
         if seed is not None:
             shuffle(starts, derive_seed(seed, 1, number))
         return words, starts[max(0, steps.start - first_step) : steps.stop - first_step]
@@ -134,4 +154,5 @@ def visit(
         first_step, step = step, step + blocks[number].rows
         if first_step < steps.stop and step > steps.start:
             places.append((number, first_step))
-    return map_ahead(load, places, min(2, thread_count(threads) - 1, max(0, len(places) - 1)), ahead=3)
+    loaders = min(2, thread_count(threads) - 1) if len(places) > 1 else 0
+    return map_ahead(load, places, loaders, ahead=loaders + 1)

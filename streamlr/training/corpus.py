@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from xxhash import xxh3_64
 
+from streamlr._kernels.buffers import empty_bytes
 from streamlr._kernels.columns import Column, join
 from streamlr.errors import DataError
 from streamlr.options import RunOptions
@@ -109,7 +110,7 @@ class Corpus:
         facts = self._spill.read_into(np.empty(4 * block.rows + block.targets, np.uint32), block.facts_offset)
         starts, sizes, target_counts = facts[: 3 * block.rows].reshape(3, -1).astype(np.int64)
         weights, targets = facts[3 * block.rows : 4 * block.rows], facts[4 * block.rows :]
-        data = np.empty(block.features.size, np.uint8)
+        data = empty_bytes(block.features.size)
         if 8 * len(rows) < block.rows and 2048 * len(rows) < len(data):  # cheaper than reading the whole block
             block.features.gather(data, starts[rows], sizes[rows])
         else:

@@ -84,7 +84,9 @@ class Packer:
         featurizer = Featurizer(*featurizer_arguments(self.recipe, self.vectors.token_table if self.vectors else None))
         texts, dense = (features, None) if isinstance(features, Column) else (None, features)
         scaling = self.centre, self.scale, self.recipe.standardize
-        return pack_rows(featurizer, texts, dense, keys, self._table, *scaling, edges, targets, weights.astype(np.float32))
+        return pack_rows(
+            featurizer, texts, dense, keys, self._table, *scaling, edges, targets, weights.astype(np.float32)
+        )
 
     def row_bytes(self, features: float) -> float:
         """About how large a packed row with so many features is."""

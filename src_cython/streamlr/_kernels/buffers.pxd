@@ -19,11 +19,14 @@ cdef class Memory:
 
 
 cdef inline void* reserve(Buffer* buffer, size_t size) except NULL nogil:
-    """Return room for `size` bytes, aligned to a cache line. The contents are kept, but may move."""
+    """Return room for `size` bytes. The contents are kept, but may move."""
     cdef void* grown
+    cdef bint is_large
     if unlikely(size >= buffer.size):
-        size += size // 4 + 256
-        if posix_memalign(&grown, 64, size):
+        # Large blocks come in few sizes, so that the heap can reuse them. Small ones start on a cache line.
+        is_large = size >= 1 << 18
+        size = (max(size, buffer.size + buffer.size // 2) | ((1 << 21) - 1 if is_large else 255)) + 1
+        if posix_memalign(&grown, 16 if is_large else 64, size):
             with gil:
                 raise MemoryError
         if buffer.size:

@@ -18,3 +18,10 @@ cdef class Memory:
     cdef array(self, Py_ssize_t count, dtype):
         reserve(&self.buffer, 0)
         return np.frombuffer(self, dtype, count)
+
+
+def empty_bytes(Py_ssize_t size):
+    """Like numpy.empty. Taking arrays of many sizes from that, again and again, would fragment the heap."""
+    cdef Memory memory = Memory()
+    reserve(&memory.buffer, size)
+    return memory.array(size, np.uint8)

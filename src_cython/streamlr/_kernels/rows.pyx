@@ -124,7 +124,8 @@ def pack_rows(
             target_count = target_edges[index + 1] - target_edges[index]
             reserve(&out.buffer, 4 * (size + HEADER_WORDS + target_count + dense_words + 2 * row.count + 8))
             packed = <Packed*>(<uint32_t*>out.buffer.data + size)
-            packed[0] = Packed(HEADER_WORDS + target_count + dense_words, dense_words, 0, 0, target_count, weights[index])
+            packed[0] = Packed(0, dense_words, 0, 0, target_count, weights[index])
+            packed.size = HEADER_WORDS + target_count + dense_words
             for i in range(target_count):
                 targets_of(packed)[i] = targets[target_edges[index] + i]
             if dimension:

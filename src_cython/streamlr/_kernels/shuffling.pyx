@@ -75,7 +75,7 @@ def row_starts(const uint32_t[::1] words, const int64_t[:] piece_words, const in
     return starts
 
 
-def deal_rows(const uint32_t[::1] words, uint64_t first, uint64_t seed, tuple plan, uint32_t[::1] out):
+def deal_rows(const uint32_t[::1] words, uint64_t first, uint64_t seed, plan, uint32_t[::1] out):
     """Copy packed rows to `out`, sorted by a random bucket each. Returns the words and the rows in each bucket.
 
     The plan has `groups` of `width` buckets. Each `stretch` of so many rows goes to one group, and they take turns.

@@ -150,9 +150,10 @@ cdef class Tokenizer:
 
     def split(self, bytes text):
         """The normalized tokens."""
+        cdef Tokens* tokens = &self.tokens
         cdef Py_ssize_t i
         self.read(text, len(text))
-        return [(self.tokens.text + self.tokens.starts[i])[:token_size(&self.tokens, i)] for i in range(self.tokens.count)]
+        return [(tokens.text + tokens.starts[i])[:token_size(tokens, i)] for i in range(tokens.count)]
 
 
 cdef inline size_t _trailing_zeros(const uint8_t* word, size_t size) noexcept nogil:
