@@ -4,8 +4,10 @@ import io
 import json
 import random
 import resource
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +73,18 @@ def cli(*arguments, status=0, stdin=None, limits=(), program=STREAMLR, **setting
 
 def cli_json(*arguments, **settings):
     return json.loads(cli(*arguments, "--json", **settings).out)
+
+
+def expect_the_same_model_after_a_kill(*train):
+    cli(*train, "-o", "whole")
+    with subprocess.Popen([*STREAMLR, *train, "-o", "resumed", "--checkpoint", "state"]) as run:
+        while not Path("state").exists():
+            assert run.poll() is None
+            time.sleep(0.002)
+        run.kill()
+    assert run.returncode == -signal.SIGKILL
+    assert cli(*train, "-o", "resumed", "--checkpoint", "state").err == ""
+    assert Path("resumed").read_bytes() == Path("whole").read_bytes()
 
 
 def model_bytes(model):

@@ -12,7 +12,17 @@ from pathlib import Path
 import pytest
 
 import streamlr
-from tests.support import ROWS, STREAMLR, accuracy, cli, cli_json, topic_rows, tsv, write
+from tests.support import (
+    ROWS,
+    STREAMLR,
+    accuracy,
+    cli,
+    cli_json,
+    expect_the_same_model_after_a_kill,
+    topic_rows,
+    tsv,
+    write,
+)
 
 
 class Dask:
@@ -91,3 +101,8 @@ def test_a_killed_worker_changes_nothing(dask, model_path, command):
         dask.workers.pop(0).kill()
         dask.workers.append(dask.start_worker())
     assert run.returncode == 0 and Path("disturbed").read_bytes() == Path("calm").read_bytes()
+
+
+def test_a_killed_client_resumes_to_the_same_model(dask):
+    options = "--epochs", "12", "--shards", "2", "--no-calibrate", "--scheduler", dask.address
+    expect_the_same_model_after_a_kill("train", write("rows.tsv", ROWS), *options)

@@ -49,7 +49,8 @@ def test_both_paths_give_the_same_tokens(data, verbatim):
 
 @given(st.text(max_size=100))
 def test_verbatim_tokens_are_those_of_str_split(text):
-    assert [token.decode() for token in Tokenizer(True).split(text.encode())] == text.split()
+    words = [word.rstrip("\0") for word in text.split()]  # the hash cannot see zeros at the end
+    assert [token.decode() for token in Tokenizer(True).split(text.encode())] == words
 
 
 @given(st.text("aeoưêếệẹñÅåḉṩ한글がパ\u0301\u0323\u0308\u0328 йё", max_size=20))
@@ -72,6 +73,14 @@ def test_composed_and_decomposed_text_give_the_same_tokens(text):
 )
 def test_known_tokens(text, tokens):
     assert split(text) == tokens.split()
+
+
+@given(
+    st.lists(st.tuples(st.text("ab1ж", min_size=1, max_size=40), st.sampled_from([" ", ",", " " * 17])), max_size=30)
+)
+def test_tokens_and_gaps_of_any_length_hash_as_the_twin(each_path, words):
+    text = "".join(word + gap for word, gap in words)
+    assert sparse_row(text, FeatureOptions(2, "0")) == twins.features(text)
 
 
 @given(st.binary(max_size=70))

@@ -1,8 +1,5 @@
 import os
 import random
-import signal
-import subprocess
-import time
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +13,20 @@ from sklearn.svm import LinearSVC
 import streamlr
 from streamlr import OptionError
 from streamlr._kernels.simd import choose_path
-from streamlr.training import blocks, survey
+from streamlr.training import blocks, defaults, survey
 from tests import twins
-from tests.support import ROWS, STREAMLR, TEST_ROWS, TEXTS, accuracy, cli, cli_json, model_bytes, topic_rows, write
+from tests.support import (
+    ROWS,
+    TEST_ROWS,
+    TEXTS,
+    accuracy,
+    cli,
+    cli_json,
+    expect_the_same_model_after_a_kill,
+    model_bytes,
+    topic_rows,
+    write,
+)
 
 TOPICS, NEW_TOPICS = topic_rows(1500), topic_rows(1000, seed=1)
 
@@ -84,6 +92,28 @@ def test_long_runs_reach_the_objective_of_scikit_learn(loss, classes):
         return np.mean(losses) + l2 / 2 * np.square(weights).sum()
 
     assert objective(twins.all_weights(parts)) == pytest.approx(objective(np.atleast_2d(peer.coef_).T), rel=0.01)
+
+
+@pytest.mark.parametrize("term_value", ["presence", "count"])
+def test_an_epoch_on_many_features_and_vectors_equals_the_twin(each_path, glove, term_value):
+    wide = topic_rows(60, words=900, vocabulary=10**6, signal=0.1)
+    rows = [(label, f"{text} {review}") for (label, text), review in zip(wide, TEXTS, strict=False)]
+    steps = {"epochs": 1, "learning_rate": 0.5, "decay": "constant", "shuffle": False, "calibrate": False}
+    parts = streamlr.train(rows, vectors=glove, char_ngrams=0, term_value=term_value, bias_rate=1, **steps).parts
+    assert len(parts.keys) > 1 << 16  # so that rows hold both sizes of feature number
+    matrix = twins.design_matrix(parts, [text for _, text in rows], streamlr.Vectors(glove))
+    targets, start = [int(label[1]) for label, _ in rows], np.zeros((matrix.shape[1], 3))
+    weights, _ = twins.sgd(matrix, targets, [1] * 60, start, np.zeros(3), [0.5] * 60, "logistic")
+    np.testing.assert_allclose(twins.all_weights(parts), weights, atol=3e-5)
+
+
+def test_two_classes_drop_weak_ngrams_but_no_word(monkeypatch):
+    monkeypatch.setattr(defaults, "_STRONG_GRAMS", 100)
+    rows, test = (topic_rows(3000, 2, seed, signal=0.15) for seed in (0, 1))
+    full, lean = (streamlr.train(rows, char_ngrams=0, max_features=limit) for limit in (10**6, None))
+    dropped = np.setdiff1d(full.parts.keys, lean.parts.keys)
+    assert len(dropped) > len(full.parts.keys) / 4 and (dropped >> 31).all()
+    assert accuracy(lean, test) > accuracy(full, test) - 0.01
 
 
 def test_plain_tf_idf_and_the_minimum_frequency():
@@ -182,18 +212,10 @@ def test_continuing_learns_new_words_and_labels_and_keeps_the_old(glove):
             streamlr.train(TOPICS, init=old, **changed)
 
 
-@pytest.mark.parametrize("options", [(), ("--valid-share", "0.1", "--patience", "0", "--l1", "1e-6", "--l2", "1e-6")])
-def test_a_killed_run_resumes_to_the_same_model(options):
-    train = ["train", write("rows.tsv", TOPICS), "--epochs", "150", *options]
-    cli(*train, "-o", "whole")
-    with subprocess.Popen([*STREAMLR, *train, "-o", "resumed", "--checkpoint", "state"]) as run:
-        while not os.path.exists("state"):
-            assert run.poll() is None
-            time.sleep(0.002)
-        run.kill()
-    assert run.returncode == -signal.SIGKILL
-    assert cli(*train, "-o", "resumed", "--checkpoint", "state").err == ""
-    assert Path("resumed").read_bytes() == Path("whole").read_bytes()
+@pytest.mark.parametrize("options", ["", "--valid-share 0.1 --patience 0 --l1 1e-6 --l2 1e-6", "--init {model}"])
+def test_a_killed_run_resumes_to_the_same_model(model_path, options):
+    options = options.format(model=model_path).split()
+    expect_the_same_model_after_a_kill("train", write("rows.tsv", TOPICS), "--epochs", "150", *options)
     assert sorted(os.listdir()) == ["resumed", "rows.tsv", "whole"]
 
 

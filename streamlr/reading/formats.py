@@ -92,8 +92,8 @@ def _line_parser(stream: Stream, format: str, request: Request) -> LineParser:
     return TextParser(name, request)
 
 
-def file_chunks(piece: Piece, request: Request) -> Iterator[Chunk]:
-    with Stream(piece.path, prompt=request.labels == "ignored") as stream:
+def file_chunks(piece: Piece, request: Request, temp_dir: str | None) -> Iterator[Chunk]:
+    with Stream(piece.path, prompt=request.labels == "ignored", temp_dir=temp_dir) as stream:
         format = _decide(stream, request)
         if format in ("parquet", "npy"):
             yield from (parquet_chunks if format == "parquet" else npy_chunks)(stream, request)

@@ -50,13 +50,13 @@ def paths_of(source: Any) -> list[str] | None:
     return files
 
 
-def _chunks(source: Any, request: Request) -> tuple[Iterable[Chunk], int | None]:
+def _chunks(source: Any, request: Request, temp_dir: str | None) -> tuple[Iterable[Chunk], int | None]:
     """The chunks, and their size in bytes if that is known."""
     if isinstance(source, Piece):
-        return file_chunks(source, request), None
+        return file_chunks(source, request, temp_dir), None
     if (paths := paths_of(source)) is not None:
         size = sum(map(os.path.getsize, paths)) if all(map(os.path.isfile, paths)) else None
-        return chain.from_iterable(file_chunks(Piece(path), request) for path in paths), size
+        return chain.from_iterable(file_chunks(Piece(path), request, temp_dir) for path in paths), size
     if hasattr(source, "itertuples"):
         return frame_chunks(source, request), None
     if isinstance(source, tuple) and len(source) == 2 and hasattr(source[0], "dtype"):
@@ -75,7 +75,7 @@ def map_records(
         records = chunk()
         return function(records), len(records) if size is None else records.file_bytes
 
-    chunks, size = _chunks(source, request)
+    chunks, size = _chunks(source, request, run.temp_dir)
     with progress(description, size, " rows" if size is None else "B") as advance:
         for result, amount in ordered_map(work, chunks, run.threads):
             advance(amount)

@@ -71,9 +71,9 @@ class Stream:
     A `prompt` stream hands over what a pipe has sent so far, without waiting for a full chunk.
     """
 
-    def __init__(self, path: str, member: str | None = None, prompt: bool = False) -> None:
+    def __init__(self, path: str, member: str | None = None, prompt: bool = False, temp_dir: str | None = None) -> None:
         self.name = "standard input" if path == "-" else path
-        self._closing = ExitStack()
+        self._closing, self._temp_dir = ExitStack(), temp_dir
         self.file = self._closing.enter_context(io.FileIO(0, closefd=False) if path == "-" else io.FileIO(path))
         self._opened = os.fstat(self.file.fileno())
         self.is_regular = stat.S_ISREG(self._opened.st_mode)
@@ -128,7 +128,7 @@ class Stream:
 
         from streamlr.system.spill import spill_folder
 
-        copy = self._closing.enter_context(tempfile.TemporaryFile(dir=spill_folder(None)))  # noqa: SIM115
+        copy = self._closing.enter_context(tempfile.TemporaryFile(dir=spill_folder(self._temp_dir)))  # noqa: SIM115
         while data := self.read(CHUNK_BYTES):
             copy.write(data)
         copy.seek(0)
