@@ -12,9 +12,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.datasets import load_svmlight_file
 
 import streamlr
+from streamlr.scoring.cells import escaped_names
 from tests import twins
 from tests.support import ROWS, STREAMLR, TEST_ROWS, TEXTS, cli, cli_json, topic_rows, write
 
@@ -59,6 +62,13 @@ def test_ids_stay_text_in_one_cell(model_path):
     assert [row[0] for row in rows] == ["id", *defused, ids[-3], "17", ""] and {len(row) for row in rows} == {3}
     lines = gzip.decompress(Path("out.tsv.gz").read_bytes()).decode().splitlines()
     assert [line.split("\t")[:-2] for line in lines] == [[cell] for cell in (*defused, 'a\\tb,"c"\\nd', "17", "")]
+
+
+@given(st.lists(st.text('a"\\,;\t\r\n\x00\x1fé\u2028\ud800', max_size=20).map("x".__add__), max_size=5))
+def test_escaped_cells_read_back(texts):
+    valid = [text.encode(errors="surrogatepass").decode(errors="replace") for text in texts]
+    assert [json.loads(cell.decode()) for cell in escaped_names(texts, "jsonl")] == valid
+    assert [next(csv.reader([cell.decode()])) for cell in escaped_names(texts, "csv")] == [[text] for text in valid]
 
 
 def test_labels_stay_text_too():

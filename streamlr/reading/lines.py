@@ -11,7 +11,7 @@ from streamlr._kernels.columns import Column, flag_cells
 from streamlr._kernels.numbers import parse_named_rows
 from streamlr._kernels.records import Status, screen, split_fasttext
 from streamlr.errors import DataError
-from streamlr.options import MAX_DIMENSION
+from streamlr.options import MAX_DIMENSION, MAX_ROW_BYTES
 from streamlr.reading.naming import select_columns
 from streamlr.reading.records import Cells, Chunk, Origin, Records, Request
 from streamlr.reading.streams import Run, Stream
@@ -107,7 +107,7 @@ class DenseParser(_FixedColumns):
     def parse(self, origin: Origin, lines: np.ndarray, records: Column, status: np.ndarray) -> Records:
         values = np.empty((len(records), self._dimension), np.float32)
         labels, fits = parse_named_rows(records, values)
-        fits &= ~flag_cells(labels, b"\t", b"")
+        fits &= ~flag_cells(labels, b"\t", MAX_ROW_BYTES)
         status[~fits], values[~fits] = Status.TOO_FEW_FIELDS, 0
         problems = problems_of(
             status, {Status.TOO_FEW_FIELDS: f"expected a label and {self._dimension} finite numbers"}

@@ -2,43 +2,29 @@
 
 import json
 import re
+from collections.abc import Callable
 
 import numpy as np
 
-from streamlr._kernels.columns import Column, flag_cells, join
+from streamlr._kernels.columns import Column, escape_cells, flag_cells, join
+from streamlr._kernels.records import Status, screen
 from streamlr.reading.records import Cells
 
-_CONTROLS = bytes(range(32))
 _FORMULA_STARTS = b"=+-@\t\r\n "
 _FORMULA = re.compile(r"\s*[=+\-@]")
 _HARMLESS = re.compile(r"\s*(?:[-+@][\w.-]*|[-+][\d.]+[eE]\+\d+)\s*")  # numbers and plain ids, which joins rely on
-_TSV_ESCAPES = str.maketrans({"\t": "\\t", "\n": "\\n", "\r": "\\r"})
+# For each format: the escapes, the bytes that call for quotes, and the first bytes that may call for an apostrophe.
+# In TSV, a spreadsheet would take an opening quote for the start of a quoted cell, and read on past tabs.
+_RULES = {
+    "tsv": (dict(zip(b"\t\n\r", (rb"\t", rb"\n", rb"\r"), strict=True)), b"", _FORMULA_STARTS + b'"'),
+    "csv": ({ord('"'): b'""'}, b'",;\t\r\n', _FORMULA_STARTS),
+    "jsonl": ({byte: json.dumps(chr(byte))[1:-1].encode() for byte in (*range(32), *b'"\\')}, b"", b""),
+}
 
 
 def _defused(text: str) -> str:
     """A leading apostrophe makes a spreadsheet show a formula, not run it."""
-    return "'" + text if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
-
-
-def _tsv_cell(text: str) -> str:
-    # A spreadsheet would take an opening quote for the start of a quoted cell, and read on past tabs.
-    return ("'" + text if text.startswith('"') else _defused(text)).translate(_TSV_ESCAPES)
-
-
-def _csv_cell(text: str) -> str:
-    text = _defused(text)
-    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
-
-
-def _json_contents(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)[1:-1]
-
-
-_RULES = {
-    "tsv": (b"\t\r\n", _FORMULA_STARTS + b'"', _tsv_cell),
-    "csv": (b'",;\t\r\n', _FORMULA_STARTS, _csv_cell),
-    "jsonl": (_CONTROLS + b'"\\', b"", _json_contents),
-}
+    return "'" + text if text[0] == '"' or (_FORMULA.match(text) and not _HARMLESS.fullmatch(text)) else text
 
 
 def replaced(column: Column, rows: np.ndarray, cells: Column) -> Column:
@@ -49,18 +35,18 @@ def replaced(column: Column, rows: np.ndarray, cells: Column) -> Column:
     return Column(packed.data + cells.data, starts, ends)
 
 
-def escaped(cells: Cells, format: str) -> Column:
-    anywhere, at_start, escape = _RULES[format]
-    column = cells.column
-    rows = np.flatnonzero(flag_cells(column, anywhere, at_start))
-    if len(rows):
-        column = replaced(
-            column, rows, Column.of([escape(cell.decode(errors="replace")) for cell in column.take(rows)])
-        )
-    if format != "jsonl":
+def _rewritten(column: Column, marks: np.ndarray, rewrite: Callable[[str], str]) -> Column:
+    if not len(rows := np.flatnonzero(marks)):
         return column
-    column = join([b'"', column, b'"'])
-    if cells.literal is not None and len(rows := np.flatnonzero(cells.literal)):
+    return replaced(column, rows, Column.of([rewrite(cell.decode(errors="replace")) for cell in column.take(rows)]))
+
+
+def escaped(cells: Cells, format: str) -> Column:
+    escapes, quoted_for, risky_starts = _RULES[format]
+    column = _rewritten(cells.column, screen(cells.column, b"") == Status.NOT_UTF8, str)
+    column = _rewritten(column, flag_cells(column, risky_starts, 1), _defused)
+    column = escape_cells(column, escapes, quoted_for, format == "jsonl")
+    if format == "jsonl" and cells.literal is not None and len(rows := np.flatnonzero(cells.literal)):
         values = [
             b"null" if cell.lstrip(b"-") in (b"", b"inf", b"Infinity") else cell for cell in cells.column.take(rows)
         ]

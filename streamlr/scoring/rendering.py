@@ -122,10 +122,6 @@ class Renderer:
                 replaced(column, rows, Column.of([blank] * len(rows)))
                 for column, blank in zip(cells, blanks, strict=True)
             ]
-            kept = [
-                replaced(column, rows, Column.of([c.decode(errors="replace") for c in column.take(rows)]))
-                for column in kept
-            ]
         parts: list[Any] = []
         for number, column in enumerate(kept + cells):
             if self._format == "jsonl":

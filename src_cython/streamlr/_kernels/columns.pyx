@@ -5,6 +5,8 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
+from .buffers cimport Memory, reserve
+
 import numpy as np
 
 
@@ -121,22 +123,54 @@ def distinct(Column column):
     return column.take(first_rows[:found]), codes
 
 
-def flag_cells(Column column, bytes anywhere, bytes at_start):
-    """Mark the cells that hold one of the bytes `anywhere`, or begin with one of `at_start`."""
-    cdef uint8_t[256] role = [0] * 256
-    cdef uint8_t seen
+def flag_cells(Column column, bytes wanted, Py_ssize_t within):
+    """Mark the cells that have one of these bytes among their first `within`."""
+    cdef uint8_t[256] is_wanted = [byte in wanted for byte in range(256)]
     cdef Py_ssize_t row, i
-    cdef const uint8_t* cell
-    for seen in anywhere:
-        role[seen] |= 1
-    for seen in at_start:
-        role[seen] |= 2
     flags = np.zeros(column.count, np.uint8)
     cdef uint8_t[::1] flag = flags
     with nogil:
         for row in range(column.count):
-            cell, seen = column.cell(row), 0
-            for i in range(column.size(row)):
-                seen |= role[cell[i]]
-            flag[row] = seen & 1 or (column.size(row) and role[cell[0]] & 2) != 0
+            for i in range(min(within, column.size(row))):
+                flag[row] |= is_wanted[column.cell(row)[i]]
     return flags.view(bool)
+
+
+cdef inline void _respell(const uint8_t* cell, Py_ssize_t size, const uint64_t* spellings, uint8_t* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(size):
+        memcpy(out, spellings + cell[i], 8)
+        out += spellings[cell[i]] >> 56
+
+
+def escape_cells(Column column, dict escapes, bytes quoted_for, bint always_quoted):
+    """Replace bytes by their escapes, of 2 to 7 bytes. A cell with one of the bytes `quoted_for` goes in quotes."""
+    cdef uint64_t[256] spellings  # the bytes, and last their count
+    cdef uint64_t[256] costs  # the bytes added, and above them whether quotes are
+    for byte in range(256):
+        spelling = escapes.get(byte, bytes([byte]))
+        spellings[byte] = int.from_bytes(spelling, "little") | len(spelling) << 56
+        costs[byte] = len(spelling) - 1 | <uint64_t>(byte in quoted_for) << 32
+    cdef Memory memory = Memory()
+    cdef Py_ssize_t row, i, size, added
+    cdef const uint8_t* cell
+    cdef uint8_t* out
+    cdef uint64_t cost
+    cdef bint quoted
+    edges = np.zeros(column.count + 1, np.int64)
+    cdef int64_t[::1] edge = edges
+    with nogil:
+        for row in range(column.count):
+            cell, size, cost = column.cell(row), column.size(row), 0
+            for i in range(size):
+                cost += costs[cell[i]]
+            added, quoted = <uint32_t>cost, always_quoted or cost >> 32 != 0
+            edge[row + 1] = edge[row] + size + added + 2 * quoted
+            out = <uint8_t*>reserve(&memory.buffer, edge[row + 1] + 8) + edge[row]
+            out[0] = c'"'
+            if added:
+                _respell(cell, size, spellings, out + quoted)
+            else:
+                memcpy(out + quoted, cell, size)
+            out[quoted + size + added] = c'"'
+    return Column(memory.array(edge[column.count], np.uint8), edges[:column.count], edges[1:])

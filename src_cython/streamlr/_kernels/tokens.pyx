@@ -1,7 +1,7 @@
 """The tokenizer: words and signs are found by 64-byte bit masks, then hashed in a second loop."""
 
 cimport cython
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
@@ -21,14 +21,22 @@ cdef enum:
 
 
 # Written without branches or tables, so that the compiler can test many bytes at once.
+cdef inline bint _is_within(uint8_t byte, uint8_t first, uint8_t last) noexcept nogil:
+    return <int8_t>(byte + 127 - last) > <int8_t>(126 - (last - first))  # vectors compare only signed bytes
+
+
+cdef inline bint _is_letter(uint8_t byte) noexcept nogil:
+    return _is_within(byte | 0x20, c"a", c"z")
+
+
 cdef inline bint _is_word_byte(uint8_t byte, bint verbatim) noexcept nogil:
     if verbatim:
-        return (<uint8_t>(byte - 9) > 4) & (<uint8_t>(byte - 28) > 4)  # all but str.split's white space
-    return (<uint8_t>((byte | 0x20) - c"a") < 26) | (<uint8_t>(byte - c"0") < 10) | (byte == c"_") | (byte >= 0x80)
+        return not (_is_within(byte, 9, 13) | _is_within(byte, 28, 32))  # all but str.split's white space
+    return _is_letter(byte) | _is_within(byte, c"0", c"9") | (byte == c"_") | (byte >= 0x80)
 
 
 cdef inline bint _is_visible(uint8_t byte) noexcept nogil:
-    return <uint8_t>(byte - c"!") < 94
+    return _is_within(byte, c"!", c"~")
 
 
 cdef inline void _classify(uint8_t* block, uint64_t* words, uint64_t* kept, bint verbatim, bint avx2) noexcept nogil:
@@ -38,7 +46,7 @@ cdef inline void _classify(uint8_t* block, uint64_t* words, uint64_t* kept, bint
     for i in range(64):
         word[i] = -_is_word_byte(block[i], verbatim)
         token[i] = word[i] | -_is_visible(block[i])
-        block[i] = token[i] & (block[i] | (0 if verbatim else 0x20 & -(<uint8_t>(block[i] - c"A") < 26)))
+        block[i] = token[i] & (block[i] | (0 if verbatim else <uint8_t>(0x20 if _is_letter(block[i]) else 0)))
     words[0], kept[0] = top_bits(word, avx2), top_bits(token, avx2)
 
 
