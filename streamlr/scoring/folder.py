@@ -20,6 +20,7 @@ from streamlr.reading.sources import files_in, is_unfinished
 from streamlr.scoring.predicting import Prediction
 from streamlr.scoring.summary import Tally
 from streamlr.system.outputs import TEMPORARY_SUFFIX, lock, open_output
+from streamlr.system.rereading import stamp_of
 
 STATE_FOLDER = ".streamlr"
 
@@ -34,11 +35,6 @@ class FileResult:
 
 class _StillChangingError(Exception):
     pass
-
-
-def _stamp(path: str) -> list[int]:
-    status = os.stat(path)
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def _content_hash(path: str) -> str:
@@ -104,7 +100,7 @@ class FolderScorer:
             self._folder / STATE_FOLDER / "records" / f"{name}.json",
             self._folder / self._output_name(name),
         )
-        stamp = _stamp(path)
+        stamp = stamp_of(os.stat(path))
         if self._is_done(path, stamp, record_path):
             result.status = "unchanged"
             return
@@ -116,7 +112,7 @@ class FolderScorer:
             try:
                 self._prediction.write(path, file, str(output), result.tally)
             finally:  # an error in a half-written file is no error yet
-                if not os.path.exists(path) or _stamp(path) != stamp:
+                if not os.path.exists(path) or stamp_of(os.stat(path)) != stamp:
                     raise _StillChangingError
             self._prediction.enforce_gates(result.tally, path)
             record_path.unlink(missing_ok=True)

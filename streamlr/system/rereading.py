@@ -11,22 +11,23 @@ from streamlr._kernels.files import read_pieces
 from streamlr.errors import DataError
 
 
-def _version(status: os.stat_result) -> tuple[int, int, int]:
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def stamp_of(status: os.stat_result) -> list[int]:
+    """What changes whenever a file is written to."""
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 class KeptFile:
     """It stays open, so the file may be renamed, replaced, deleted or added to. Positions count from `start`."""
 
     def __init__(self, descriptor: int, name: str, start: int, when_opened: os.stat_result) -> None:
-        self._descriptor, self.name, self._start, self._version = os.dup(descriptor), name, start, _version(when_opened)
+        self._descriptor, self.name, self._start, self._stamp = os.dup(descriptor), name, start, stamp_of(when_opened)
         weakref.finalize(self, os.close, self._descriptor).atexit = False
 
     def read(self, out: np.ndarray, position: int, starts: np.ndarray, sizes: np.ndarray) -> bool:
         return read_pieces(self._descriptor, np.array([self._start + position + starts, sizes, starts]).T, out)
 
     def is_untouched(self) -> bool:
-        return _version(os.fstat(self._descriptor)) == self._version
+        return stamp_of(os.fstat(self._descriptor)) == self._stamp
 
 
 class Span(NamedTuple):

@@ -16,7 +16,7 @@ from streamlr._kernels.shuffling import deal_rows, derive_seed, row_starts, shuf
 from streamlr.system.parallel import map_ahead, thread_count
 from streamlr.system.spill import Spill
 
-BLOCK_BYTES = 3_800_000  # with chance, still within 4 MiB
+BLOCK_BYTES = 3_800_000  # on average, so that nearly all fit a buffer of 4 MiB
 _RUN_BYTES = 8 << 20  # of rows held while dealing
 _WIDEST_GROUP = 256  # of blocks; more would make each piece of a run too small to read quickly
 
@@ -44,9 +44,8 @@ class Block:
 
     def _words(self, pieces: np.ndarray) -> np.ndarray:
         sizes = 4 * pieces[:, 1]
-        return self.spill.gather(empty_bytes(sizes.sum()), pieces[:, 0], sizes, np.cumsum(sizes) - sizes).view(
-            np.uint32
-        )
+        words = empty_bytes(sizes.sum()).view(np.uint32)
+        return self.spill.gather(words, pieces[:, 0], sizes, np.cumsum(sizes) - sizes)
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
         """The packed words, and where each row starts."""

@@ -10,6 +10,7 @@ from xxhash import xxh3_64_hexdigest
 from streamlr.errors import StreamlrError
 from streamlr.system.extras import require
 from streamlr.system.outputs import PathName, open_output
+from streamlr.system.rereading import stamp_of
 from streamlr.system.sections import FORMAT_VERSION, kind_of_file
 
 HUB_REPOSITORY = "stanfordnlp/glove"
@@ -68,5 +69,5 @@ def index_path(vectors: PathName) -> str:
         return name
     status, is_file = os.stat(name), os.path.isfile(name)
     family = xxh3_64_hexdigest(os.fsencode(os.path.realpath(name))) if is_file else "pipe"
-    version = xxh3_64_hexdigest(repr((status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
+    version = xxh3_64_hexdigest(repr(stamp_of(status)).encode())
     return _cached(family, version, lambda: (name, None), reuse=is_file)
