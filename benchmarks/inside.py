@@ -39,7 +39,7 @@ def mean_vectors(rows: str, vectors: str, output: str) -> float:
 
 
 def dense_epoch(program: str, features: str) -> float:
-    """What each epoch adds, from a run of 13 and a run of 1."""
+    """What each epoch adds, from a run of 41 and a run of 1."""
     if program == "streamlr":
         import streamlr
 
@@ -54,7 +54,7 @@ def dense_epoch(program: str, features: str) -> float:
             SGDClassifier("log_loss", penalty=None, max_iter=epochs, tol=None).fit(matrix, labels)
 
     fit(1)
-    return (_seconds(lambda: fit(13)) - _seconds(lambda: fit(1))) / 12
+    return (_seconds(lambda: fit(41)) - _seconds(lambda: fit(1))) / 40
 
 
 def read_vectors(path: str) -> float:
