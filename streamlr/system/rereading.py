@@ -24,6 +24,7 @@ class KeptFile:
         weakref.finalize(self, os.close, self._descriptor).atexit = False
 
     def read(self, out: np.ndarray, position: int, starts: np.ndarray, sizes: np.ndarray) -> bool:
+        """Fill these parts of `out`, which stands for the bytes from `position`. False if the file is too short."""
         return read_pieces(self._descriptor, np.array([self._start + position + starts, sizes, starts]).T, out)
 
     def is_untouched(self) -> bool:

@@ -89,11 +89,8 @@ class Corpus:
         if span and len(self._kept_files | {span.file}) > _MOST_KEPT_FILES:
             features, span = join([features]), None
         if isinstance(features, Column):
-            data, starts, sizes = (
-                np.frombuffer(features.data, np.uint8),
-                features.starts,
-                features.ends - features.starts,
-            )
+            data = np.frombuffer(features.data, np.uint8)
+            starts, sizes = features.starts, features.ends - features.starts
             self.text_bytes += int(sizes.sum())
         else:
             data, sizes = features, np.full(len(batch), features[0].nbytes)

@@ -51,6 +51,7 @@ class Packer:
 
     @cached_property
     def _table(self) -> FeatureTable:
+        """From each key to its number + 1."""
         table = FeatureTable(self.keys, 1)
         table.cells[table.places, 1] = np.arange(len(self.keys)) + 1
         return table

@@ -18,7 +18,7 @@ cdef class FeatureTable:
     cdef Slots slots
     cdef Sieve sieve
     cdef readonly object cells, places
-    cdef object _multipliers, _sieve_words
+    cdef object _multipliers, _sieve_cells
 
     cdef _fill_sieve(self, const uint32_t[::1] grams)
 

@@ -114,7 +114,7 @@ cdef class FeatureTable:
 
     cdef _fill_sieve(self, const uint32_t[::1] grams):
         cdef Py_ssize_t i
-        cdef uint32_t[::1] words = np.zeros(1 << min(21, int(grams.shape[0] // 4).bit_length()), np.uint32)
-        self._sieve_words, self.sieve = words, Sieve(&words[0], words.shape[0] - 1)
+        cdef uint32_t[::1] cells = np.zeros(1 << min(21, int(grams.shape[0] // 4).bit_length()), np.uint32)
+        self._sieve_cells, self.sieve = cells, Sieve(&cells[0], cells.shape[0] - 1)
         for i in range(grams.shape[0]):
-            words[grams[i] & self.sieve.mask] |= bits_of(grams[i])
+            cells[grams[i] & self.sieve.mask] |= bits_of(grams[i])

@@ -1,4 +1,4 @@
-# A Bloom filter over a model's word n-grams, with two bits of one word for each.
+# A Bloom filter over a model's word n-grams, with two bits for each in one 32-bit cell.
 #
 # Many of a text's n-grams are not in the model. Dropping them here, in a table that stays in the cache,
 # saves removing their repeats and looking them up.
@@ -13,7 +13,7 @@ cdef enum:
 
 
 cdef struct Sieve:
-    uint32_t* words  # NULL lets all keys through
+    uint32_t* cells  # NULL lets all keys through
     uint32_t mask
 
 
@@ -27,14 +27,14 @@ cdef inline size_t sift(Sieve sieve, uint32_t* keys, size_t count, bint avx2) no
     cdef lanes8 own, missing, ones = splat_lanes(1)
     cdef uint8_t[STRIP] passing
     cdef uint32_t key
-    if sieve.words == NULL:
+    if sieve.cells == NULL:
         return count
     while avx2 and first < count:
         # Two loops, so that no store waits for a load from the filter.
         blocks = (min(count - first, <size_t>8 * STRIP) + 7) // 8
         for block in range(blocks):
             own = load_lanes(keys + first + 8 * block)
-            gather_lanes(&missing, sieve.words, 4, keys + first + 8 * block, sieve.mask)
+            gather_lanes(&missing, sieve.cells, 4, keys + first + 8 * block, sieve.mask)
             missing = ~missing & (ones << (own >> 26 & 31U) | ones << (own >> 21 & 31U))
             passing[block] = zero_lanes(&missing)
         passing[blocks - 1] &= first_lanes(count - first - 8 * (blocks - 1))
@@ -44,5 +44,5 @@ cdef inline size_t sift(Sieve sieve, uint32_t* keys, size_t count, bint avx2) no
         first += 8 * STRIP
     for i in range(0 if avx2 else count):
         keys[kept] = key = keys[i]
-        kept += bits_of(key) & ~sieve.words[key & sieve.mask] == 0
+        kept += bits_of(key) & ~sieve.cells[key & sieve.mask] == 0
     return kept

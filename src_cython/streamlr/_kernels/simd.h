@@ -29,6 +29,7 @@ typedef uint32_t lanes8 __attribute__((vector_size(32), aligned(4), may_alias));
 #define high_halves(p) __builtin_shuffle(load_lanes(p), load_lanes((p) + 4), (lanes8){1, 3, 5, 7, 9, 11, 13, 15})
 #endif
 
+/* Four 64-bit integers. */
 typedef uint64_t wide4 __attribute__((vector_size(32), aligned(8), may_alias));
 
 /* A feature's squared scale and its one weight, side by side. */

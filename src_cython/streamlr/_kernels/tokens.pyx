@@ -55,15 +55,16 @@ cdef inline void _find_starts(Tokens* tokens, size_t size, bint verbatim, bint a
     cdef uint32_t* out = tokens.starts
     cdef const uint32_t* set_bits = SET_BITS
     cdef const uint8_t* bit_counts = BIT_COUNTS
-    cdef uint64_t words = 0, kept, bits
-    cdef lanes8 base = splat_lanes(0), eights = splat_lanes(bit_counts[255])  # a constant is rebuilt each time
+    cdef uint64_t words = 0, kept, bits, in_word
+    # The 8 is read from memory, since GCC would build a constant vector anew for every use.
+    cdef lanes8 base = splat_lanes(0), eights = splat_lanes(bit_counts[255])
     cdef uint32_t[8] places
     cdef size_t block, byte, i, j
     memset(text + size, c" ", 64)
     for block in range(size // 64 + 1):
-        bits = words >> 63
+        in_word = words >> 63
         _classify(text + 64 * block, &words, &kept, verbatim, avx2)
-        bits = kept & ~(words & (words << 1 | bits))
+        bits = kept & ~(words & (words << 1 | in_word))  # all but the later bytes of words
         # Writing eight places for each byte, needed or not, is cheaper than a loop that guesses its end.
         for i in range(8):
             byte = bits >> 8 * i & 0xFF
