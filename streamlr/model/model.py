@@ -11,7 +11,7 @@ from streamlr._kernels.columns import Column
 from streamlr._kernels.scoring import Scorer, probabilities
 from streamlr.errors import DataError, OptionError
 from streamlr.model.parts import Parts, read_parts, write_parts
-from streamlr.model.scorers import folded_scorer, unfolded_scorer
+from streamlr.model.scorers import text_scorer, unfolded_scorer
 from streamlr.options import InputOptions
 from streamlr.reading.objects import map_texts
 from streamlr.reading.records import Request
@@ -136,9 +136,7 @@ class Model:
     def _text_scorer(self) -> Scorer:
         if not self.reads_text:
             raise DataError("the model was trained on dense features, so its input must go through `featurize` too")
-        if self.parts.dense.folded_hashes is not None:
-            return folded_scorer(self.parts)
-        return unfolded_scorer(self.parts, self.unfolded_vectors)
+        return text_scorer(self.parts, self.unfolded_vectors)
 
     @cached_property
     def _dense_scorer(self) -> Scorer:

@@ -31,9 +31,11 @@ def _scorer(parts: Parts, words: WordTable | None, is_folded: bool) -> Scorer:
     return Scorer(arguments, table, parts.recipe.normalize, parts.bias, is_folded, weights, dense.centre, dense.scale)
 
 
-def folded_scorer(parts: Parts) -> Scorer:
+def text_scorer(parts: Parts, vectors: Vectors | None) -> Scorer:
+    """With the folded scores if the model has them, and otherwise with `vectors`, if any."""
     hashes, scores = parts.dense.folded_hashes, parts.dense.folded_scores
-    assert hashes is not None and scores is not None
+    if hashes is None or scores is None:
+        return unfolded_scorer(parts, vectors)
     return _scorer(parts, WordTable(hashes, slots_for(hashes), scores), True)
 
 

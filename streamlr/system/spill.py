@@ -32,16 +32,12 @@ class Spill:
             descriptor, self.path = tempfile.mkstemp(dir=self.folder) if shared else (self._anonymous(), "")
         except OSError as error:
             raise self._failure(error) from None
-        self._own(descriptor)
-        self.size = 0
+        self._descriptor, self.size = descriptor, 0
+        weakref.finalize(self, os.close, descriptor).atexit = False
 
     def _anonymous(self) -> int:
         with tempfile.TemporaryFile(dir=self.folder) as file:
             return os.dup(file.fileno())
-
-    def _own(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-        weakref.finalize(self, os.close, descriptor).atexit = False
 
     def _failure(self, error: OSError) -> StreamlrError:
         return StreamlrError(f"cannot write temporary files in {self.folder}: {error.strerror}; see --temp-dir")
