@@ -5,6 +5,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 KERNELS = Path("src_cython/streamlr/_kernels")
+SOURCES = sorted(KERNELS.glob("*/*.pyx"))
 SHARED = "streamlr._kernels._shared"  # Cython's memoryview support, compiled once for all kernels
 CHECKED = os.environ.get("STREAMLR_CHECKED") == "1"  # bounds checks and AddressSanitizer
 
@@ -13,10 +14,10 @@ sanitizer = ["-fsanitize=address"] if CHECKED else []
 flags = ["-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-Wno-psabi", "-Wno-unused-function"]
 flags += ["-O1", "-g", *sanitizer] if CHECKED else ["-O3", "-g0", "-funroll-loops"]
 extensions = [
-    Extension(name, sources, include_dirs=[str(KERNELS)], extra_compile_args=flags, extra_link_args=sanitizer)
+    Extension(name, sources, include_dirs=[f"{KERNELS}/base"], extra_compile_args=flags, extra_link_args=sanitizer)
     for name, sources in [
         (SHARED, []),
-        *((f"streamlr._kernels.{path.stem}", [str(path)]) for path in sorted(KERNELS.glob("*.pyx"))),
+        *((f"streamlr._kernels.{path.parent.name}.{path.stem}", [str(path)]) for path in SOURCES),
     ]
 ]
 

@@ -1,4 +1,4 @@
-"""Write the tokenizer's character table, streamlr/_kernels/unicode.bin.
+"""Write the tokenizer's character table, streamlr/_kernels/text/unicode.bin.
 
 The table is part of the model format. It is stored, not computed at run time, so that a newer
 Python cannot change a stored model's scores. Only Unicode 14.0 (Python 3.11) rebuilds it.
@@ -84,4 +84,4 @@ def build() -> bytes:
 if __name__ == "__main__":
     if unicodedata.unidata_version != "14.0.0":
         sys.exit("the table is defined by Unicode 14.0: run this with Python 3.11")
-    (Path(__file__).parents[1] / "streamlr/_kernels/unicode.bin").write_bytes(zlib.compress(build(), 9))
+    (Path(__file__).parents[1] / "streamlr/_kernels/text/unicode.bin").write_bytes(zlib.compress(build(), 9))

@@ -4,15 +4,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamlr.api import preview
     from streamlr.errors import DataError, GateError, OptionError, StreamlrError
     from streamlr.model.model import Model, load
     from streamlr.training.train import train
     from streamlr.vectors.index import Vectors
 
 __version__ = "1.0.0"
-__all__ = ["DataError", "GateError", "Model", "OptionError", "StreamlrError", "Vectors", "load", "train"]
+__all__ = ["DataError", "GateError", "Model", "OptionError", "StreamlrError", "Vectors", "load", "preview", "train"]
 
 _HOMES = {"Model": "model.model", "load": "model.model", "train": "training.train", "Vectors": "vectors.index"}
+_HOMES |= {"preview": "api"}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,8 @@ from typing import Any, Self
 
 from streamlr.errors import OptionError
 
-FORMATS = ("tsv", "csv", "jsonl", "parquet", "fasttext", "text", "dense", "npy")
+FORMATS = ("tsv", "csv", "jsonl", "json", "parquet", "excel", "fasttext", "text", "documents", "dense", "npy")
+MAX_COLUMNS = 100_000
 MAX_LABELS = 10_000
 MAX_DIMENSION = 16_384
 MAX_ROW_BYTES = 64 << 20
@@ -23,6 +24,25 @@ def option(default: Any, kind: Any, help: str, metavar: str | None = None, withi
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def as_arguments(options: dict[str, Any]) -> list[str]:
+    """The command-line words for these option values."""
+    words = []
+    for name, value in options.items():
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        elif isinstance(value, tuple) and value and isinstance(value[0], tuple):
+            words += [flag(name), ",".join(map("=".join, value))]
+        elif value is not None:
+            for one in value if isinstance(value, tuple) else [value]:
+                words += [flag(name), "tab" if one == "\t" else str(one)]
+    return words
+
+
+def expect_no_others(options: dict[str, Any]) -> None:
+    if options:
+        raise TypeError(f"unknown option {next(iter(options))!r}")
 
 
 def _checked(value: Any, kind: Any, within: tuple[float, float] | None) -> Any:
@@ -106,11 +126,21 @@ def _encoding(name: str) -> str:
     return name
 
 
-def _delimiter(value: str) -> str:
+def _character(value: str) -> str:
     character = "\t" if value in ("tab", "\\t") else value
-    if len(character.encode()) != 1 or character in '"\r\n \0':
-        raise ValueError("give one ASCII character, or tab")
+    if len(character) != 1:
+        raise ValueError("give one character, or tab")
     return character
+
+
+def _delimiter(value: str) -> str:
+    if not (character := _character(value)).isascii() or character in '"\r\n\0':
+        raise ValueError("give one ASCII character other than a quote, or tab")
+    return character
+
+
+def _escape(value: str) -> str:
+    return value if value == '"' else _delimiter(value)
 
 
 def anything(value: Any) -> Any:
@@ -121,14 +151,29 @@ def anything(value: Any) -> Any:
 class InputOptions(Options):
     format: str | None = option(None, FORMATS, "The input's format. Default: from its extension and first records.")
     text_column: tuple[str, ...] = option((), names, "The text's column, by name or from 1. Repeat to join.", "NAME")
-    label_column: str | None = option(None, str, "The label's column.", "NAME")
+    label_column: tuple[str, ...] = option(
+        (), names, "The label's column. Repeat it where each label has a column of 0 and 1.", "NAME"
+    )
+    label_from: str | None = option(None, ("folder", "file"), "Take each row's label from this name.")
+    label_separator: str | None = option(
+        None, _character, "What joins several labels in a cell. Default: a comma.", "CHAR"
+    )
+    exact_labels: bool | None = option(
+        None, bool, "Whether 250 and 250.0 are two labels. Default: one, unless in doubt."
+    )
     label_map: tuple[tuple[str, str], ...] = option(
         (), pairs, "Rename labels, or drop their rows: 1-2=negative,3=,4-5=positive.", "MAP"
     )
     header: bool | None = option(None, bool, "Whether a table's first row names its columns. Default: decide.")
-    delimiter: str | None = option(None, _delimiter, "What separates CSV fields. Default: decide.", "CHAR")
+    delimiter: str | None = option(None, _delimiter, "What separates fields. Default: decide.", "CHAR")
+    quotes: bool | None = option(None, bool, "Whether a table's cells are quoted as in CSV. Default: decide.")
+    escape: str | None = option(None, _escape, "What escapes a quote in CSV, where it is not doubled.", "CHAR")
     encoding: str | None = option(None, _encoding, "The input's encoding. Default: UTF-8.", "NAME")
     skip_bad_rows: bool = option(False, bool, "Count and skip rows that cannot be read, where one would stop the run.")
+
+    @property
+    def implies_multi_label(self) -> bool:
+        return len(self.label_column) > 1 or self.label_separator is not None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamlr.model.model import Model
 from streamlr.options import Recipe
-from streamlr.reading.labels import PLACEHOLDERS, standard_label
+from streamlr.reading.spelling import PLACEHOLDERS, standard_label
 from streamlr.system.extras import require
 from streamlr.training.train import train_with_labels
 from streamlr.vectors.index import open_vectors

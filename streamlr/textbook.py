@@ -7,8 +7,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from streamlr._kernels.columns import Column, join
-from streamlr._kernels.numbers import format_rows
+from streamlr._kernels.base.columns import Column, join
+from streamlr._kernels.reading.numbers import format_rows
 from streamlr.errors import DataError, OptionError, quoted
 from streamlr.model.model import Model
 from streamlr.model.parts import Dense, Parts

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import streamlr
-from streamlr._kernels.simd import choose_path
+from streamlr._kernels.base.simd import choose_path
 from streamlr.cli.sample import sample_files
 from streamlr.reading import streams
 from tests.support import ROWS, index_of

@@ -20,7 +20,7 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 import streamlr
-from streamlr._kernels.simd import choose_path
+from streamlr._kernels.base.simd import choose_path
 from streamlr.model.explaining import Explanation
 from streamlr.options import InputOptions, RunOptions
 from streamlr.reading import streams

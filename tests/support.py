@@ -1,13 +1,16 @@
 """Data and helpers for the tests. All the data is made up here."""
 
+import csv
 import io
 import json
 import random
 import resource
+import shlex
 import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +20,7 @@ from streamlr.cli.sample import sample_files
 from streamlr.model.parts import write_parts
 from streamlr.options import InputOptions, RunOptions
 from streamlr.reading.labels import LabelReader
+from streamlr.reading.layout import LABEL_THEN_TEXT
 from streamlr.reading.records import Request
 from streamlr.reading.sources import map_records
 from streamlr.vectors.building import write_index
@@ -42,6 +46,15 @@ def topic_rows(count, classes=3, seed=0, words=12, signal=0.3, vocabulary=2000):
 
 def tsv(rows):
     return "".join("\t".join(map(str, row)) + "\n" for row in rows)
+
+
+def as_csv(rows, header=("label", "text"), **dialect):
+    csv.writer(file := io.StringIO(), **dialect).writerows([header, *rows] if header else rows)
+    return file.getvalue()
+
+
+def as_jsonl(objects):
+    return "".join(json.dumps(value) + "\n" for value in objects)
 
 
 def write(name, contents):
@@ -97,9 +110,20 @@ def accuracy(model, rows):
     return np.mean(np.array(model.predict(texts)) == labels)
 
 
-def read_rows(source, task="classes", **options):
-    """The (label, text) pairs that training would see."""
-    request = Request(InputOptions(**options))
+def scoring_bytes(model):
+    """The model's file, but for how its input was laid out."""
+    return model_bytes(streamlr.Model(replace(model.parts, layout=LABEL_THEN_TEXT)))
+
+
+def advice(*arguments, **settings):
+    """The message of a command that stops, and each line of options that it suggests."""
+    message = cli(*arguments, status=1, **settings).err
+    return message, [shlex.split(line) for line in message.partition("To read it, use")[2].splitlines()[1:]]
+
+
+def read_rows(source, task="classes", model=None, **options):
+    """The (label, text) pairs that training would see, or with a model, evaluation."""
+    request = model.request(InputOptions(**options)) if model else Request(InputOptions(**options))
     batches = map_records(LabelReader(task, request), source, request, RunOptions(threads=2), "")
     return [
         (",".join(batch.names[target] for target in batch.targets[start:end]), text.decode())

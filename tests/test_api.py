@@ -6,9 +6,12 @@ import pickle
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
@@ -18,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 import streamlr
 from streamlr.model import scorers
 from streamlr.sklearn import MeanVectorizer, TextClassifier
-from tests.support import ROWS, TEST_ROWS, TEXTS, cli, model_bytes, topic_rows, write
+from tests.support import ROWS, TEST_ROWS, TEXTS, cli, model_bytes, scoring_bytes, topic_rows, write
 
 LABELS, X = (list(column) for column in zip(*ROWS, strict=True))
 
@@ -26,13 +29,68 @@ LABELS, X = (list(column) for column in zip(*ROWS, strict=True))
 def test_every_kind_of_source_equals_the_command_line():
     cli("train", path := write("rows.tsv", ROWS), "-o", "m", "--epochs", 3, "--no-supervised-weight")
     frame = pd.DataFrame({"review": X, "label": LABELS})
-    for source in (path, Path(path), [path], ROWS, iter(ROWS), frame, (frame["label"], frame["review"])):
+    for source in (path, Path(path), [path], ROWS, iter(ROWS), (LABELS, X), (frame["label"], frame["review"])):
         assert model_bytes(streamlr.train(source, epochs=3, supervised_weight=False)) == Path("m").read_bytes()
+
+
+class DataSet:
+    """What streamlr uses of a Hugging Face data set."""
+
+    features = SimpleNamespace(to_dict=lambda: {"label": {"_type": "ClassLabel", "names": ["negative", "positive"]}})
+
+    def with_format(self, kind):
+        return self
+
+    def iter(self, size):
+        for start in range(0, len(X), size):
+            yield {
+                "review": X[start : start + size],
+                "label": [int(y == "positive") for y in LABELS[start : start + size]],
+            }
+
+
+COLUMNS = {"id": list(range(len(X))), "review": X, "label": LABELS}
+TABLES = {
+    "pandas": lambda: pd.DataFrame(COLUMNS).astype({"label": "category"}),
+    "polars": lambda: pl.DataFrame(COLUMNS).with_columns(pl.col("label").cast(pl.Categorical)),
+    "arrow table": lambda: pa.concat_tables([pa.table(COLUMNS)[:7], pa.table(COLUMNS)[7:]]),
+    "arrow batch": lambda: pa.record_batch(COLUMNS),
+    "arrow reader": lambda: pa.table(COLUMNS).to_reader(100),
+    "columns": lambda: COLUMNS,
+    "dicts": lambda: pa.table(COLUMNS).to_pylist(),
+    "generated dicts": lambda: iter(pa.table(COLUMNS).to_pylist()),
+    "data set": DataSet,
+}
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_every_kind_of_table_gives_one_answer_a_row(model, chunk_bytes, kind):
+    chunk_bytes(5000)
+    assert scoring_bytes(streamlr.train(TABLES[kind]())) == scoring_bytes(model)
+    assert model.predict(TABLES[kind]()) == model.predict(X)
+
+
+@pytest.mark.parametrize("table", [list, pd.DataFrame, pl.DataFrame, pa.Table.from_pylist])
+def test_nested_fields_of_a_table_are_chosen_and_remembered(model, table):
+    rows = [{"post": {"words": text}, "text": "decoy", "meta": {"mood": label}} for label, text in ROWS]
+    nested = streamlr.train(table(rows), text_column="post.words", label_column="meta.mood")
+    assert nested.predict(table(rows)) == model.predict(table(rows), text_column="post.words") == model.predict(X)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [7, b"great", Path("new.txt"), [1, 2], ROWS[:2], [["great"]], {"text": "great"}, pl.DataFrame(COLUMNS).lazy()],
+    ids=range(8),
+)
+def test_what_is_neither_texts_nor_a_table_is_a_type_error(model, texts):
+    with pytest.raises(TypeError):
+        model.predict(texts)
 
 
 def test_every_kind_of_texts(model):
     labels = model.predict(TEXTS)
     assert model.predict(iter(TEXTS)) == model.predict(pd.Series(TEXTS)) == list(map(model.predict, TEXTS)) == labels
+    assert model.predict(pl.Series(TEXTS)) == model.predict(pa.chunked_array([TEXTS])) == labels
     assert (model.predict_proba(TEXTS[0]) == model.predict_proba(TEXTS)[0]).all()
     assert model.predict([]) == [] and model.predict_proba([]).shape == (0, 2)
     assert model.predict([None, float("nan"), pd.NA]) == [model.predict("")] * 3

@@ -69,7 +69,7 @@ def test_a_file_that_changes_while_it_is_read_is_not_done(model):
     class Racing(Prediction):
         def write(self, source, *others):
             super().write(source, *others)
-            with open(source, "a") as file:
+            with open(source.path, "a") as file:
                 file.write("late\trow\n")
 
     write("incoming/a.tsv", TEST_ROWS)

@@ -18,7 +18,9 @@ from tests.support import ROOT, ROWS, TEST_ROWS, TEXTS, cli, write
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS_MORE = r"pip |^dask |--scheduler|glove\.\d|benchmarks|pytest|\.ci/|_COMPLETE|setup\.py"
 # Each may import from those before it.
-LAYERS = "_kernels errors options system reading cluster vectors model evaluation scoring training textbook sklearn cli"
+LAYERS = (
+    "_kernels errors options system reading cluster vectors model evaluation scoring training api textbook sklearn cli"
+)
 
 
 @pytest.fixture

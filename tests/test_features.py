@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamlr
-from streamlr._kernels.columns import Column
-from streamlr._kernels.counting import KeyCounter
-from streamlr._kernels.features import Featurizer
-from streamlr._kernels.lookup import FeatureTable
-from streamlr._kernels.shuffling import ranks
-from streamlr._kernels.simd import choose_path
-from streamlr._kernels.tokens import Tokenizer, hash_words
+from streamlr._kernels.base.columns import Column
+from streamlr._kernels.base.simd import choose_path
+from streamlr._kernels.model.lookup import FeatureTable
+from streamlr._kernels.text.features import Featurizer
+from streamlr._kernels.text.tokens import Tokenizer, hash_words
+from streamlr._kernels.training.counting import KeyCounter
+from streamlr._kernels.training.shuffling import ranks
 from streamlr.model import scorers
 from streamlr.options import FeatureOptions
 from tests import twins

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from streamlr._kernels.shuffling import row_starts
+from streamlr._kernels.training.shuffling import row_starts
 from streamlr.options import Recipe
 from streamlr.training.learner import Learner
 from tests import twins

@@ -1,9 +1,7 @@
 """Files as people really save them."""
 
 import bz2
-import csv
 import gzip
-import io
 import json
 import lzma
 import resource
@@ -15,17 +13,12 @@ import pytest
 
 import streamlr
 from streamlr import DataError
-from tests.support import ROWS, TEXTS, cli, cli_json, model_bytes, read_rows, tsv, write
+from tests.support import ROWS, TEXTS, as_csv, cli, cli_json, read_rows, scoring_bytes, tsv, write
 
 zstd = pytest.importorskip("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 ODD_ROWS = [*ROWS[:60], ("positive", 'She said "wow", then; left \\ café 中文'), ("negative", '"Never again')]
 FEW = [("pos", "good food"), ("neg", "bad food"), ("pos", "nice place"), ("neg", "rude staff")]
 COMPRESSORS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstd.compress}
-
-
-def as_csv(rows, header=("label", "text"), **dialect):
-    csv.writer(file := io.StringIO(), **dialect).writerows([header, *rows] if header else rows)
-    return file.getvalue()
 
 
 FORMS = {
@@ -51,25 +44,24 @@ FORMS = {
 def expected():
     model = streamlr.train(ODD_ROWS)
     chances = model.predict_proba([text for _, text in ODD_ROWS])
-    return model_bytes(model), "".join(f"{model.labels[row.argmax()]}\t{row.max():.6f}\n" for row in chances)
+    return scoring_bytes(model), "".join(f"{model.labels[row.argmax()]}\t{row.max():.6f}\n" for row in chances)
 
 
 @pytest.mark.parametrize("name", FORMS)
 def test_every_format_gives_the_same_model_and_scores(expected, name):
     cli("train", write(name, FORMS[name]), "-o", "m")
-    assert (Path("m").read_bytes(), cli("predict", "m", name).out) == expected
-    if name != "bare.csv":  # with no name and no header it is just lines of text
-        assert cli("predict", "m", "-", stdin=FORMS[name]).out == expected[1]
+    assert (scoring_bytes(streamlr.load("m")), cli("predict", "m", name).out) == expected
+    assert cli("predict", "m", "-", stdin=FORMS[name]).out == expected[1]
 
 
 def test_several_files_a_folder_a_pipe_and_bare_lines(expected):
     files = write("all/a.tsv", ODD_ROWS[:20]), write("all/deeper/b.csv", as_csv(ODD_ROWS[20:]))
     for unfinished in ("all/.hidden", "all/c.tsv.part"):
         write(unfinished, b"\xff")
-    assert model_bytes(streamlr.train(files)) == model_bytes(streamlr.train("all")) == expected[0]
+    assert scoring_bytes(streamlr.train(files)) == scoring_bytes(streamlr.train("all")) == expected[0]
     cli("train", "-", "-o", "m", stdin=tsv(ODD_ROWS))
     bare = write("new.txt", "".join(f"{text}\n" for _, text in ODD_ROWS))
-    assert (Path("m").read_bytes(), cli("predict", "m", bare).out) == expected
+    assert (scoring_bytes(streamlr.load("m")), cli("predict", "m", bare).out) == expected
 
 
 @pytest.mark.parametrize("kind", COMPRESSORS)
@@ -106,7 +98,7 @@ def test_untidy_tables(separator, change):
 def test_unclear_columns_are_listed(name, header):
     rows = [header, *((*row, "x")[: len(header)] for row in FEW)]
     path = write(name, as_csv(rows, None) if name.endswith("csv") else rows)
-    with pytest.raises(DataError, match=f"{header[0]}.*--text-column and --label-column"):
+    with pytest.raises(DataError, match=f"(?s){header[0]}.*--text-column .* --label-column"):
         read_rows(path)
     assert read_rows(path, text_column=header[1], label_column=header[0]) == FEW
 
@@ -253,7 +245,7 @@ def test_blank_lines_and_unknown_words(model_path):
 
 def test_lines_with_some_tabs(model_path):
     assert len(cli("predict", model_path, write("a.txt", "great\tsoup\nawful\nfine\n")).out.splitlines()) == 3
-    assert "--format" in cli("predict", model_path, write("b.txt", "positive\tsoup\nawful\nfine\n"), status=1).err
+    assert "--format tsv" in cli("predict", model_path, write("b.txt", "positive\tsoup\nawful\nfine\n"), status=1).err
 
 
 def test_an_unseen_test_label_is_an_error_and_is_reported(model_path):

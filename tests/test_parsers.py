@@ -9,10 +9,10 @@ import numpy as np
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from streamlr._kernels.columns import Column, distinct, join
-from streamlr._kernels.jsonlines import Kind, pick_values
-from streamlr._kernels.numbers import format_rows, parse_named_rows, parse_numbers
-from streamlr._kernels.records import Status, screen
+from streamlr._kernels.base.columns import Column, distinct, join
+from streamlr._kernels.reading.jsonlines import Kind, pick_values
+from streamlr._kernels.reading.numbers import format_rows, parse_named_rows, parse_numbers
+from streamlr._kernels.reading.records import Status, screen
 from tests.support import read_rows, write
 
 labels = st.sampled_from(["pos", "neg", "so so"])
@@ -96,8 +96,9 @@ def test_json_accepts_just_what_the_json_module_does(frame, pieces):
 @given(rows_of(st.text('ab "\té', max_size=12)), st.sampled_from(["\n", "\r\n", "\r"]), st.booleans(), sizes)
 def test_tsv_splits_at_the_first_tab(chunk_bytes, rows, ending, has_last_ending, size):
     chunk_bytes(size)
+    rows = rows + [("pos", "no tab")] * len(rows)  # or they could be columns
     contents = ending.join(map("\t".join, rows)) + ending * has_last_ending
-    assert read_rows(write("rows.tsv", contents), header=False) == rows
+    assert read_rows(write("rows.tsv", contents), header=False, quotes=False, text_column=2) == rows
 
 
 @given(st.lists(st.tuples(st.sets(st.sampled_from("abc"), min_size=1), st.text("xy ", max_size=9)), min_size=1), sizes)

@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 
 import streamlr
 from streamlr import OptionError
-from streamlr._kernels.simd import choose_path
+from streamlr._kernels.base.simd import choose_path
 from streamlr.training import blocks, defaults, survey
 from tests import twins
 from tests.support import (

@@ -8,6 +8,7 @@ from streamlr import __version__
 
 _MODULES = {
     "demo": "demo",
+    "preview": "preview",
     "index": "vectors",
     "featurize": "featurize",
     "train": "train",

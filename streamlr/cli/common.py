@@ -16,6 +16,16 @@ from streamlr.system import progress
 Decorator = Callable[[Any], Any]
 
 
+class _Name(click.types.StringParamType):
+    """In the environment it is one value, whatever spaces it has."""
+
+    def split_envvar_value(self, rv: str) -> list[str]:
+        return [rv]
+
+
+NAME = _Name()
+
+
 def command(*examples: str) -> Decorator:
     return click.command(cls=Command, epilog="\b\nExample:\n" + "\n".join(f"  {example}" for example in examples))
 
@@ -37,7 +47,7 @@ def options_from(*classes: type[Options], without: Collection[str] = ()) -> Deco
                 name += "" if entry.default is False else f"/--no-{name[2:]}"
                 settings["is_flag"] = True
             elif kind is names:
-                settings |= {"multiple": True, "default": ()}
+                settings |= {"multiple": True, "default": (), "type": NAME}
             else:
                 is_path = metavar in ("FILE", "DIR", "V", "MODEL")
                 plain = kind if kind in (int, float) else click.Path(readable=False) if is_path else str
@@ -48,21 +58,6 @@ def options_from(*classes: type[Options], without: Collection[str] = ()) -> Deco
         return function
 
     return decorate
-
-
-def as_arguments(options: dict[str, Any]) -> list[str]:
-    """The command-line words for these option values."""
-    words = []
-    for name, value in options.items():
-        if isinstance(value, bool):
-            words.append(flag(name if value else f"no_{name}"))
-        elif isinstance(value, tuple) and value and isinstance(value[0], tuple):
-            words += [flag(name), ",".join(map("=".join, value))]
-        elif value is not None:
-            words += [
-                word for one in (value if isinstance(value, tuple) else [value]) for word in (flag(name), str(one))
-            ]
-    return words
 
 
 def shell_line(*words: str) -> str:

@@ -14,7 +14,7 @@ from streamlr.errors import OptionError
 from streamlr.evaluation import judging, text
 from streamlr.model.model import load
 from streamlr.options import InputOptions, Options, RunOptions, flag
-from streamlr.reading.sources import paths_of
+from streamlr.reading.files import paths_of
 from streamlr.scoring.summary import enforce
 from streamlr.system.extras import require
 from streamlr.system.outputs import open_output, refuse_overwriting

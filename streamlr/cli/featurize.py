@@ -8,8 +8,8 @@ from streamlr.cli import common
 from streamlr.cli.common import PATH, command, option, options_from
 from streamlr.errors import OptionError
 from streamlr.options import FeatureOptions, InputOptions, RunOptions, SourceOptions
-from streamlr.reading.binary import labels_path
-from streamlr.reading.sources import paths_of
+from streamlr.reading.files import paths_of
+from streamlr.reading.matrices import labels_path
 from streamlr.scoring import featurizing
 from streamlr.system.outputs import refuse_overwriting
 from streamlr.vectors.index import open_vectors

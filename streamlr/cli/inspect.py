@@ -13,7 +13,7 @@ from streamlr.model.explaining import LONGEST_TEXT, Explanation, strongest
 from streamlr.model.facts import model_facts
 from streamlr.model.model import Model, load
 from streamlr.model.parts import read_parts
-from streamlr.reading.labels import find_label
+from streamlr.reading.spelling import find_label
 from streamlr.system.extras import require
 from streamlr.system.outputs import open_output, refuse_overwriting
 from streamlr.system.sections import FORMAT_VERSION, Sections, kind_of_file

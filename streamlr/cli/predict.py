@@ -11,7 +11,8 @@ from streamlr.cli.running import complain
 from streamlr.errors import GateError, OptionError, StreamlrError, describe
 from streamlr.model.model import load
 from streamlr.options import InputOptions, RunOptions
-from streamlr.reading.sources import paths_of
+from streamlr.reading.files import paths_of
+from streamlr.reading.sources import with_trained_format
 from streamlr.scoring.predicting import Prediction
 from streamlr.scoring.rendering import OutputOptions
 from streamlr.scoring.summary import Gates, Tally, training_figures
@@ -57,11 +58,13 @@ def predict(
         raise OptionError("give --output or --output-dir, not both")
     if rescore and not output_dir:
         raise OptionError("--rescore needs --output-dir")
-    settings = InputOptions.take(options), OutputOptions.take(options), Gates.take(options), RunOptions.take(options)
+    reading = InputOptions.take(options)
+    settings = OutputOptions.take(options), Gates.take(options), RunOptions.take(options)
     read = [model_path, options["vectors"], *(paths_of(inputs) or ())]
     refuse_overwriting([None if output_dir else output or "-", summary], read)
-    prediction = Prediction(load(model_path, options["vectors"]), *settings, summarizes=bool(summary))
-    model, tally, files = prediction.model, Tally(), []
+    model, tally, files = load(model_path, options["vectors"]), Tally(), []
+    reading = with_trained_format(inputs, reading, model.parts.layout)
+    prediction = Prediction(model, reading, *settings, summarizes=bool(summary))
     if output_dir:
         os.makedirs(output_dir, exist_ok=True)  # first, since the summary may go there
     with ExitStack() as stack:

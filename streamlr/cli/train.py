@@ -10,8 +10,8 @@ from streamlr.cli.common import PATH, command, option, options_from
 from streamlr.evaluation import text
 from streamlr.model.facts import model_facts
 from streamlr.model.parts import write_parts
-from streamlr.options import InputOptions, Recipe, RunOptions, SourceOptions, TrainOptions
-from streamlr.reading.sources import paths_of
+from streamlr.options import InputOptions, Recipe, RunOptions, SourceOptions, TrainOptions, as_arguments
+from streamlr.reading.files import paths_of
 from streamlr.system.outputs import open_output, refuse_overwriting
 from streamlr.training.train import remove_checkpoint, train_with_labels
 
@@ -75,7 +75,5 @@ def tune(inputs: tuple[str, ...], output: str, seconds: float, as_json: bool, **
     with open_output(output) as file:
         model, result = selection.tune(inputs, seconds, options)
         write_parts(model.parts, file)
-    result["command"] = common.shell_line(
-        "train", *inputs, "-o", output, *common.as_arguments(options | result["options"])
-    )
+    result["command"] = common.shell_line("train", *inputs, "-o", output, *as_arguments(options | result["options"]))
     common.show(result, as_json, text.tuning)

@@ -5,9 +5,9 @@ import click
 from streamlr.cli import common
 from streamlr.cli.common import PATH, command, option, options_from
 from streamlr.errors import OptionError
-from streamlr.evaluation.text import table
 from streamlr.options import RunOptions
 from streamlr.system.outputs import open_output, refuse_overwriting
+from streamlr.system.terminal import table
 from streamlr.vectors import queries
 from streamlr.vectors.building import write_index
 from streamlr.vectors.cache import download

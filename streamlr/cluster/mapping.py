@@ -19,7 +19,7 @@ def map_anywhere(
         return
     from streamlr.cluster.client import connect, pieces_of
 
-    pieces = pieces_of(source, request)
+    pieces, request = pieces_of(source, request)
     with connect(run) as cluster:
         on_worker = cluster.on_worker
         yield from cluster.stream(

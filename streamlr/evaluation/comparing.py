@@ -1,6 +1,9 @@
 """Whether one model is really better than another on the same rows."""
 
 import os
+import shutil
+import tempfile
+from contextlib import ExitStack
 from itertools import combinations
 from typing import Any
 
@@ -11,10 +14,31 @@ from streamlr.evaluation.judging import Judge
 from streamlr.evaluation.statistics import holm, mcnemar, paired_bootstrap, permutation_test, wilson_interval
 from streamlr.model.model import Model
 from streamlr.options import InputOptions, RunOptions
+from streamlr.reading.files import paths_of
 from streamlr.reading.records import BadRows, Records
-from streamlr.reading.sources import map_records, paths_of
+from streamlr.reading.sources import map_records
+from streamlr.system.spill import spill_folder
 
 SIGNIFICANCE = 0.05
+
+
+def _read_alike(models: list[Model]) -> bool:
+    """Models that were trained on different layouts each need a reading of their own."""
+    return len({model.parts.layout for model in models}) == 1
+
+
+def _rereadable(paths: list[str], copies: ExitStack, run: RunOptions) -> list[str]:
+    """The paths, with a temporary copy in place of each pipe."""
+    found = []
+    for path in paths:
+        if path == "-" or not os.path.isfile(path):
+            copy = copies.enter_context(tempfile.NamedTemporaryFile(prefix="pipe-", dir=spill_folder(run.temp_dir)))  # noqa: SIM115
+            with open(0 if path == "-" else path, "rb", closefd=path != "-") as pipe:
+                shutil.copyfileobj(pipe, copy)
+            copy.flush()
+            path = copy.name
+        found.append(path)
+    return found
 
 
 def _agreement(models: list[Model], source: Any, options: InputOptions, run: RunOptions) -> tuple[np.ndarray, int]:
@@ -27,11 +51,7 @@ def _agreement(models: list[Model], source: Any, options: InputOptions, run: Run
 
         return map_records(work, source, group[0].request, run, "comparing")
 
-    # Models that remember different columns each need a reading of their own.
-    reads_alike = len({(model.parts.reading.text_column, model.parts.reading.label_column) for model in models}) == 1
-    if not reads_alike and not all(map(os.path.isfile, paths_of(source) or ["-"])):
-        raise OptionError("the models read different columns, so the input must be a file, not a pipe")
-    groups = [judges] if reads_alike else [[judge] for judge in judges]
+    groups = [judges] if _read_alike(models) else [[judge] for judge in judges]
     both, rows, bad_rows = np.zeros((len(models), len(models)), np.int64), 0, BadRows()
     for chunk in zip(*map(answers, groups), strict=True):
         rights, bad = zip(*(answer for group in chunk for answer in group), strict=True)
@@ -60,7 +80,11 @@ def compare(
 ) -> dict[str, Any]:
     if len({model.task for _, model in models}) > 1:
         raise OptionError("the models must all be of one kind: classes, multi-label or rating")
-    both, rows = _agreement([model for _, model in models], source, options, run)
+    with ExitStack() as copies:
+        paths = paths_of(source) or []
+        if not _read_alike([model for _, model in models]) and not all(map(os.path.isfile, paths)):
+            source = _rereadable(paths, copies, run)
+        both, rows = _agreement([model for _, model in models], source, options, run)
     names, right = [name for name, _ in models], both.diagonal().tolist()
     pairs: list[dict[str, Any]] = []
     for first, second in combinations(range(len(models)), 2):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamlr._kernels.columns import Column
+from streamlr._kernels.base.columns import Column
 from streamlr.cluster.mapping import map_anywhere
 from streamlr.errors import DataError
 from streamlr.evaluation.metrics import Sums, class_sums, figures, multi_label_sums, rating_sums

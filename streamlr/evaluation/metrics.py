@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamlr._kernels.tallies import tally_classes, tally_confidence
+from streamlr._kernels.evaluation.tallies import tally_classes, tally_confidence
 from streamlr.evaluation.statistics import mean_interval, wilson_interval
 from streamlr.model.model import LABEL_THRESHOLD
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from streamlr.errors import OptionError
-from streamlr.evaluation.text import printable
+from streamlr.system.terminal import printable
 
 _MOST_NAMED_CURVES, _MOST_NAMED_CLASSES = 10, 160
 

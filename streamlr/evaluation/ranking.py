@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamlr._kernels.tallies import Sweep, write_keys
+from streamlr._kernels.evaluation.tallies import Sweep, write_keys
 from streamlr.system.parallel import ordered_map
 from streamlr.system.spill import Spill
 

@@ -12,11 +12,12 @@ from streamlr.evaluation import plots, text
 from streamlr.evaluation.judging import Mistake
 from streamlr.model.explaining import Explanation, strongest
 from streamlr.model.model import Model
+from streamlr.system.terminal import Rows, printable
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
-def _table(rows: text.Rows, has_heading: bool = True) -> str:
+def _table(rows: Rows, has_heading: bool = True) -> str:
     if not rows:
         return ""
     numeric = [any(not isinstance(row[i], str) for row in rows) for i in range(len(rows[0]))]
@@ -25,9 +26,7 @@ def _table(rows: text.Rows, has_heading: bool = True) -> str:
         kinds = (' class="number"' * is_number for is_number in numeric)
         return (
             "<tr>"
-            + "".join(
-                f"<{tag}{kind}>{escape(text.printable(cell))}</{tag}>" for cell, kind in zip(row, kinds, strict=True)
-            )
+            + "".join(f"<{tag}{kind}>{escape(printable(cell))}</{tag}>" for cell, kind in zip(row, kinds, strict=True))
             + "</tr>"
         )
 
@@ -72,7 +71,7 @@ def report_page(
     model: Model, name: str, inputs: Sequence[str], figures: dict[str, Any], mistakes: list[Mistake]
 ) -> bytes:
     images = (_image(*plot) for plot in plots.evaluation_plots(figures, model.history).items())
-    features: text.Rows = [
+    features: Rows = [
         (label, "  \u00b7  ".join(e["feature"] for e in entries))
         for label, entries in strongest(model, 12).items()
         if entries

@@ -1,40 +1,11 @@
 """Results as text for a terminal, and as the tables that the report shares."""
 
-import unicodedata
-from collections.abc import Sequence
 from typing import Any
 
 from streamlr.options import Recipe
+from streamlr.system.terminal import Rows, printable, table
 
-Rows = list[Sequence[Any]]
 _WIDEST_MATRIX = 12
-
-
-def printable(value: Any) -> str:
-    """A value for a cell. Control characters in users' text must not reach the terminal."""
-    if isinstance(value, float):
-        return f"{value:.4f}"
-    if isinstance(value, int) and not isinstance(value, bool):
-        return f"{value:,}"
-    return "-" if value is None else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
-
-
-def _width(text: str) -> int:
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") - (unicodedata.combining(c) > 0) for c in text)
-
-
-def table(rows: Rows) -> str:
-    """Columns that hold a number are set to the right."""
-    cells = [list(map(printable, row)) for row in rows]
-    columns = range(max(map(len, rows)))
-    widths = [max(_width(row[i]) for row in cells if i < len(row)) for i in columns]
-    numeric = [all(not isinstance(row[i], str) or not row[i] for row in rows[1:] if i < len(row)) for i in columns]
-
-    def padded(cell: str, column: int) -> str:
-        gap = " " * (widths[column] - _width(cell))
-        return gap + cell if numeric[column] and column else cell + gap
-
-    return "\n".join("  ".join(map(padded, row, columns)).rstrip() for row in cells)
 
 
 def _interval(ends: list[float] | None) -> str:
@@ -197,19 +168,23 @@ def training_summary(facts: dict[str, Any]) -> str:
     vectors = f" and {facts['vectors']['dimension']}-d vectors" if facts["vectors"] else ""
     summary = f"Trained on {training['rows']:,} rows: {labels}{facts['features']:,} n-grams{vectors}"
     summary += f", {len(training['history'])} epochs."
+    if facts["columns"]:
+        summary += f"\nRead {printable(facts['columns'])}."
     if "accuracy" in training:
         summary += f"\nAccuracy on {training['held_out_rows']:,} held-out rows: {training['accuracy']:.1%}."
     return summary
 
 
 def description(facts: dict[str, Any]) -> str:
-    nested = ("labels", "vectors", "options", "reading", "training")
+    nested = ("labels", "vectors", "options", "layout", "columns", "training")
     rows: Rows = [(name.replace("_", " "), printable(value)) for name, value in facts.items() if name not in nested]
     if facts["kind"] == "index":
         return table(rows)
-    options = Recipe.take(dict(facts["options"])).changed() | facts["reading"]
+    options = Recipe.take(dict(facts["options"])).changed()
+    layout = {name: value for name, value in (facts["layout"] | (facts["layout"]["dialect"] or {})).items() if value}
     rows.append(("labels", ", ".join(facts["labels"][:30]) + ", ..." * (len(facts["labels"]) > 30) or None))
     rows.append(("options", ", ".join(f"{name}={value}" for name, value in options.items())))
+    rows.append(("layout", ", ".join(f"{name}={value!r}" for name, value in layout.items() if name != "dialect")))
     history = facts["training"]["history"]
     losses = table(
         [[name.replace("_", " ") for name in history[0]], *(list(entry.values()) for entry in history[-30:])]

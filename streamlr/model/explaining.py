@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from streamlr._kernels.columns import Column
-from streamlr._kernels.tokens import Tokenizer, hash_words
+from streamlr._kernels.base.columns import Column
+from streamlr._kernels.text.tokens import Tokenizer, hash_words
 from streamlr.errors import DataError, OptionError, quoted
 from streamlr.model.model import Model
 from streamlr.model.scorers import word_scores
 from streamlr.model.tracing import Trace, composed, strongest_features
-from streamlr.reading.labels import find_label
+from streamlr.reading.spelling import find_label
 
 LONGEST_TEXT = 1 << 18  # bytes
 _SEARCH_TOKENS = 4_000_000  # scored in each of the two stages of looking for a flip

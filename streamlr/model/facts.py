@@ -20,6 +20,7 @@ def model_facts(model: Model) -> dict[str, Any]:
         "vectors": vectors if len(dense.centre) else None,
         "temperature": parts.temperature,
         "options": asdict(parts.recipe),
-        "reading": parts.reading.changed(),
+        "layout": parts.layout.as_facts(),
+        "columns": parts.layout.describe_columns(),
         "training": parts.training,
     }

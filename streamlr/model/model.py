@@ -7,8 +7,8 @@ from typing import Any, overload
 
 import numpy as np
 
-from streamlr._kernels.columns import Column
-from streamlr._kernels.scoring import Scorer, probabilities
+from streamlr._kernels.base.columns import Column
+from streamlr._kernels.model.scoring import Scorer, probabilities
 from streamlr.errors import DataError, OptionError
 from streamlr.model.parts import Parts, read_parts, write_parts
 from streamlr.model.scorers import text_scorer, unfolded_scorer
@@ -55,11 +55,11 @@ class Model:
     @overload
     def predict(self, texts: str, threads: int | None = None) -> Any: ...
     @overload
-    def predict(self, texts: Iterable[str], threads: int | None = None) -> list[Any]: ...
-    def predict(self, texts: str | Iterable[str], threads: int | None = None) -> Any:
+    def predict(self, texts: Any, threads: int | None = None, text_column: Any = ()) -> list[Any]: ...
+    def predict(self, texts: Any, threads: int | None = None, text_column: Any = ()) -> Any:
         """Each text's label: a string, a list of them for a multi-label model, or a number for a rating model.
 
-        One string gives one answer, not a list of one.
+        `texts` may also be a table, whose text column is chosen as in a file. One string gives one answer, not a list.
         """
         if isinstance(texts, str):
             if self.task == "classes" and len(texts) < _SHORT_TEXT:
@@ -67,7 +67,7 @@ class Model:
             return self.predict([texts])[0]
         labels = np.array(self.parts.labels, object)
         answers: list[Any] = []
-        for scores in self._score_all(texts, threads):
+        for scores in self._score_all(texts, threads, text_column):
             if self.task == "rating":
                 answers += scores[:, 0].tolist()
             elif self.task == "classes":
@@ -76,18 +76,21 @@ class Model:
                 answers += [labels[row].tolist() for row in self.probabilities(scores)[0] >= LABEL_THRESHOLD]
         return answers
 
-    def predict_proba(self, texts: str | Iterable[str], threads: int | None = None) -> np.ndarray:
+    def predict_proba(self, texts: Any, threads: int | None = None, text_column: Any = ()) -> np.ndarray:
         """One row of probabilities for each text, in the order of `labels`. One string gives one such row."""
         if self.task == "rating":
             raise OptionError("a rating model predicts numbers, and has no probabilities")
         if isinstance(texts, str):
             return self.probabilities(self.scores(Column.of([texts])))[0][0]
-        return np.concatenate([self.probabilities(scores)[0] for scores in self._score_all(texts, threads)])
+        return np.concatenate(
+            [self.probabilities(scores)[0] for scores in self._score_all(texts, threads, text_column)]
+        )
 
-    def _score_all(self, texts: Any, threads: int | None) -> Iterable[np.ndarray]:
+    def _score_all(self, texts: Any, threads: int | None, text_column: Any) -> Iterable[np.ndarray]:
         if isinstance(texts, np.ndarray) and texts.ndim == 2 and texts.dtype.kind == "f":
             return [self.scores(np.ascontiguousarray(texts, np.float32))]
-        return map_texts(self._text_scorer.score_texts, texts, len(self.parts.bias), threads)
+        request = self.request(InputOptions(text_column=text_column), labels="ignored")
+        return map_texts(self._text_scorer.score_texts, texts, request, threads)
 
     def scores(self, features: Column | np.ndarray, word_counts: np.ndarray | None = None) -> np.ndarray:
         """The raw scores of a chunk of texts or dense rows."""
@@ -111,7 +114,7 @@ class Model:
 
     def request(self, options: InputOptions, **wishes: Any) -> Request:
         """How to read input for this model."""
-        request = Request(options, remembered=self.parts.reading, known_labels=tuple(self.parts.labels), **wishes)
+        request = Request(options, trained=self.parts.layout, known_labels=tuple(self.parts.labels), **wishes)
         return request.with_width(len(self.parts.labels))
 
     @property

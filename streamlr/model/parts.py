@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from streamlr.options import MAX_DIMENSION, MAX_LABELS, InputOptions, Recipe
+from streamlr.reading.layout import LABEL_THEN_TEXT, Layout
 from streamlr.reading.records import rows_that_fit
 from streamlr.system.sections import Sections, SectionWriter
 
@@ -48,7 +49,7 @@ class Parts:
     temperature: float = 1.0
     frequency_codes: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
     spellings: dict[int, str] = field(default_factory=dict)
-    reading: InputOptions = field(default_factory=InputOptions)
+    layout: Layout = LABEL_THEN_TEXT
     training: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -93,9 +94,22 @@ def write_parts(parts: Parts, file: BinaryIO) -> None:
                 "index_fingerprint": dense.index_fingerprint,
                 "index_path": dense.index_path,
             },
-            "reading": parts.reading.changed(),
+            "layout": parts.layout.as_facts(),
             "training": parts.training,
         }
+    )
+
+
+def _layout_of_version_1(reading: dict[str, Any]) -> Layout:
+    """It kept only the columns and the label map that were given as options."""
+    options = InputOptions.take(dict(reading))
+    has_names = not all(name.isdecimal() for name in (*options.text_column, *options.label_column))
+    return Layout(
+        "",
+        header=has_names,
+        text_columns=options.text_column,
+        label_columns=options.label_column,
+        label_map=options.label_map,
     )
 
 
@@ -134,6 +148,6 @@ def read_parts(sections: Sections) -> Parts:
             facts["temperature"],
             sections.array("frequency_codes", np.uint8, (len(keys),)),
             dict(json.loads(sections.array("spellings", np.uint8).tobytes())),
-            InputOptions.take(dict(facts["reading"])),
+            Layout.from_facts(facts["layout"]) if "layout" in facts else _layout_of_version_1(facts["reading"]),
             dict(facts["training"]),
         )

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from streamlr._kernels.features import TermValue
-from streamlr._kernels.lookup import FeatureTable
-from streamlr._kernels.scoring import Scorer
-from streamlr._kernels.words import WordTable, slots_for
+from streamlr._kernels.model.lookup import FeatureTable
+from streamlr._kernels.model.scoring import Scorer
+from streamlr._kernels.text.features import TermValue
+from streamlr._kernels.text.words import WordTable, slots_for
 from streamlr.model.parts import Dense, Parts
 from streamlr.options import FeatureOptions
 from streamlr.vectors.index import Vectors

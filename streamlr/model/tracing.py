@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlr._kernels.features import Featurizer
-from streamlr._kernels.tokens import Tokenizer
+from streamlr._kernels.text.features import Featurizer
+from streamlr._kernels.text.tokens import Tokenizer
 from streamlr.model.parts import Parts
 from streamlr.model.scorers import featurizer_arguments
 from streamlr.options import FeatureOptions

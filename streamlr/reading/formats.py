@@ -1,123 +1,125 @@
-"""Deciding a file's format, once, from its name and its first records."""
+"""Which format a text file has, from its name and its first lines."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable
 
 from streamlr.errors import DataError
-from streamlr.options import MAX_ROW_BYTES
-from streamlr.reading import streams
-from streamlr.reading.binary import npy_chunks, parquet_chunks
-from streamlr.reading.jsonlines import JsonParser
-from streamlr.reading.lines import DenseParser, FastTextParser, LineParser, TextParser
-from streamlr.reading.records import Chunk, Origin, Piece, Request
-from streamlr.reading.streams import Stream
-from streamlr.reading.tables import TableParser, has_csv_header
+from streamlr.options import MAX_DIMENSION
+from streamlr.reading.advice import UnclearError
+from streamlr.reading.columns import holds_labels
+from streamlr.reading.dialects import declared_delimiter, is_evidently_csv
+from streamlr.reading.records import Request
+from streamlr.reading.runs import LONG_ROW
+from streamlr.reading.samples import SAMPLE_ROWS, Sample, Table
 from streamlr.system.outputs import extension
-from streamlr.system.sections import a_file_of, kind_of
 
-_EXTENSIONS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
-_EXTENSIONS |= {".parquet": "parquet", ".npy": "npy"}
-# Loose, so that numbers which a spreadsheet has rewritten are an error, and are not taken for words.
-_DENSE_ROW = re.compile(rb"[^\t]*(?:\t-?\d+\.\d{6}|(?:\t[^\sA-DF-Za-df-z]*+(?<=[\d\x90-\x99\")-])){2,})\s*")
-_JSON_ROW = re.compile(rb'\s*\{\s*(?:"[^"]*"\s*:|\}?\s*$)')
-_FASTTEXT_ROW = re.compile(rb"\s*__label__|.*\s__label__\S+\s*$")
-
-
-def _whole_lines(stream: Stream) -> bytes:
-    head = stream.head
-    return head[: head.rfind(b"\n") + 1 or None] if len(head) >= streams.HEAD_BYTES else head
+_DENSE_ROWS_LOOKED_AT = 9
+_LOOKED_AT = 1 << 20  # bytes of a line
+_SIX_DECIMALS = re.compile(rb"-?\d+\.\d{6}")
+# Loose, so that numbers which a spreadsheet has rewritten are an error, and are not taken for words:
+# no letters but the exponent's, and at the end a digit (perhaps a full-width one), a quote, a bracket or a minus.
+_NUMBER_LIKE = re.compile(rb'[^\sA-DF-Za-df-z]*[\d\x90-\x99")-]')
 
 
-def _text_format(stream: Stream, named: str | None, request: Request) -> str:
-    head = _whole_lines(stream)
-    lines = [line for line in head.split(b"\n", 200)[:200] if line.strip()]
-    if named in ("csv", "jsonl"):
-        return named
-    if _FASTTEXT_ROW.match(lines[0]) and 2 * sum(bool(_FASTTEXT_ROW.match(line)) for line in lines) >= len(lines):
-        return "fasttext"
-    if 2 * sum(bool(_DENSE_ROW.fullmatch(line)) for line in lines[:9]) > len(lines[:9]):
-        return "dense"
-    if named:
-        return named
-    if _JSON_ROW.match(lines[0]):
-        return "jsonl"
-    if has_csv_header(head, request):
+def first_lines(sample: Sample) -> list[bytes]:
+    """Those that are whole and not blank."""
+    lines = sample.data.split(b"\n", SAMPLE_ROWS)
+    if len(lines) > SAMPLE_ROWS or not sample.is_whole:
+        lines.pop()
+    if len(lines) == SAMPLE_ROWS and not any(map(bytes.strip, lines)):
+        return first_lines(sample._replace(data=sample.data.lstrip()))
+    return [line[:_LOOKED_AT].rstrip(b"\r") for line in lines if line.strip() and line != LONG_ROW]
+
+
+def _is_dense_row(line: bytes) -> bool:
+    """A label and numbers as `featurize` writes them: pos<TAB>0.250000<TAB>-1.000000."""
+    _, *cells = line.rstrip().split(b"\t", MAX_DIMENSION)
+    if len(cells) == 1:
+        return bool(_SIX_DECIMALS.fullmatch(cells[0]))
+    return bool(cells) and all(map(_NUMBER_LIKE.fullmatch, cells[: MAX_DIMENSION - 1]))
+
+
+def dense_width(sample: Sample) -> int:
+    """The label and the numbers."""
+    widths = Counter(line.rstrip().count(b"\t") for line in first_lines(sample)[:_DENSE_ROWS_LOOKED_AT])
+    dimension = widths.most_common(1)[0][0] if widths else 1
+    if not 1 <= dimension <= MAX_DIMENSION:
+        raise DataError(f"{sample.file.name}:1: expected a label and 1 to {MAX_DIMENSION:,} numbers, split by tabs")
+    return 1 + dimension
+
+
+def _is_fasttext_row(line: bytes) -> bool:
+    return b"__label__" in line and bool(re.search(rb"(?:^|\s)__label__", line))
+
+
+def _is_vowpal_row(line: bytes) -> bool:
+    """A number, perhaps a weight and a tag, a space, and a bar: -1 | cold soup, or 1 2.5 'id7|words hot soup."""
+    return b"|" in line and bool(re.match(rb"[-+]?[\d.]+(?:[,:][\d.]+)* (?:[\d.]+ )?(?:'?\S+ ?)?\|", line))
+
+
+def _json_format(sample: Sample, is_named: bool) -> str | None:
+    """Objects that are in an array or spread over lines are "json", and whole ones on their lines "jsonl"."""
+    start = sample.data[:4096].lstrip()
+    if start[:1] not in (b"[", b"{"):
+        return "jsonl" if is_named else None
+    if re.match(rb'\[\s*\{\s*["}]|\{[ \t\r]*\n\s*"', start) or (is_named and start.startswith(b"[")):
+        return "json"
+    return "jsonl" if is_named or re.match(rb'\{\s*(?:"[^"]*"\s*:|\}?\s*$|\}\s*\n)', start) else None
+
+
+def is_trained_on_spaces(request: Request) -> bool:
+    return bool(request.trained and request.trained.dialect and request.trained.dialect.delimiter == " ")
+
+
+def _most(lines: list[bytes], test: Callable[[bytes], bool]) -> bool:
+    return 2 * sum(map(test, lines)) > len(lines)
+
+
+def text_format(sample: Sample, request: Request) -> str | None:
+    """None if the sample has no whole line yet."""
+    options, name = request.options, sample.file.name
+    named = options.format or sample.file.named_format
+    if named not in ("tsv", "csv", "json", "jsonl") and not options.format:
+        named = None
+    is_named_json = named in ("json", "jsonl")
+    may_be_json = is_named_json or not (options.format or options.delimiter)
+    if may_be_json and (found := _json_format(sample, is_named_json)):
+        return found
+    lines = first_lines(sample)
+    if not lines:
+        return named or "text" if sample.is_whole or (options.format == "text" and b"\n" in sample.data) else None
+    if options.format:
+        return options.format
+    if options.delimiter:
+        return "tsv" if options.delimiter == " " else "csv"
+    if named == "csv" or declared_delimiter(sample.data):
         return "csv"
-    prefixes = [line.partition(b"\t")[0].strip() for line in lines if b"\t" in line]
-    if not prefixes:
-        return "text"
-    if request.labels == "needed" or (len(prefixes) == len(lines) and max(map(len, prefixes)) <= 100):
+    if _is_fasttext_row(lines[0]) and 2 * sum(map(_is_fasttext_row, lines)) >= len(lines):
+        return "fasttext"
+    if not options.text_column and _most(lines[:_DENSE_ROWS_LOOKED_AT], _is_dense_row):
+        return "dense"
+    if extension(name) == ".vw" or (_most(lines, _is_vowpal_row) and b"\t" not in lines[0]):
+        raise DataError(f"{name} is in Vowpal Wabbit's format, which streamlr does not read; write label<TAB>text")
+    tabbed = [line for line in lines if b"\t" in line]
+    if named and tabbed:
+        return named
+    if is_evidently_csv(sample, request):
+        return "csv"
+    if named or 2 * len(tabbed) > len(lines):
         return "tsv"
-    labelled = sum(prefix.decode(errors="replace") in request.known_labels for prefix in prefixes)
-    if 2 * labelled > len(lines):
+    return _format_of_bare_lines(sample, request, lines)
+
+
+def _format_of_bare_lines(sample: Sample, request: Request, lines: list[bytes]) -> str:
+    name, trained = sample.file.name, request.trained
+    rows = [line.decode(errors="replace").split("\t", 1) for line in lines]
+    if any(holds_labels(row[:1], request) for row in rows if len(row) == 2):
+        choices = [{"format": "tsv"}, {"format": "text"}]
+        raise UnclearError(f"{name}: only some lines start with a label and a tab", choices, Table.of(rows, 2))
+    if is_trained_on_spaces(request) and holds_labels([row[0].partition(" ")[0] for row in rows], request):
         return "tsv"
-    if not labelled and (2 * len(prefixes) <= len(lines) or len(prefixes) == len(lines)):
-        return "text"
-    raise DataError(f"{stream.name}: only some lines have a tab; say whether it is --format tsv or --format text")
-
-
-def _decide(stream: Stream, request: Request) -> str | None:
-    """The format, or None for a file with nothing in it. A stream of text is decoded from here on."""
-    head, options = stream.head, request.options
-    if kind := kind_of(head):
-        raise DataError(f"{stream.name} is {a_file_of(kind)}, not a file of rows")
-    if extension(stream.name) == ".svm":
-        raise DataError(f"{stream.name} holds hashed features for other programs; give streamlr the text")
-    named = options.format or _EXTENSIONS.get(extension(stream.name))
-    if named in ("parquet", "npy") or (not options.format and head.startswith((b"PAR1\x15", b"\x93NUMPY"))):
-        return named if named in ("parquet", "npy") else "parquet" if head.startswith(b"PAR1") else "npy"
-    stream.decode(options.encoding)
-    if stream.head.startswith((b"\xff\xfe", b"\xfe\xff")) or 8 * stream.head.count(0, 0, 256) > len(stream.head[:256]):
-        raise DataError(f"{stream.name}:1: this is not UTF-8 text; if it is UTF-16, pass --encoding utf-16")
-    stream.look_further()
-    if not stream.head.strip():
-        return None if len(stream.head) < streams.HEAD_BYTES and named not in (None, "text") else named or "text"
-    return options.format or ("csv" if options.delimiter else _text_format(stream, named, request))
-
-
-def _line_parser(stream: Stream, format: str, request: Request) -> LineParser:
-    name, head = stream.name, _whole_lines(stream)
-    if len(head) > MAX_ROW_BYTES + 1 and b"\n" not in head:
-        raise DataError(f"{name}:1: the row is longer than the limit of 64 MiB")
-    if format in ("tsv", "csv"):
-        return TableParser(name, head, format == "csv", request)
-    if format == "jsonl":
-        return JsonParser(name, head, request)
-    if format == "dense":
-        return DenseParser(name, head, request)
-    if format == "fasttext":
-        return FastTextParser(name, request)
-    if request.labels == "needed" and head.strip():
-        raise DataError(f"{name}:1: there are no labels; expected label<TAB>text, or a --format that has them")
-    return TextParser(name, request)
-
-
-def file_chunks(piece: Piece, request: Request, temp_dir: str | None) -> Iterator[Chunk]:
-    with Stream(piece.path, prompt=request.labels == "ignored", temp_dir=temp_dir) as stream:
-        format = _decide(stream, request)
-        if format in ("parquet", "npy"):
-            yield from (parquet_chunks if format == "parquet" else npy_chunks)(stream, request)
-        elif format and stream.head:
-            parser = _line_parser(stream, format, request)
-            if piece.stop is not None:
-                stream.restrict(piece.start, piece.stop)
-            yield from parser.chunks(stream, Origin(stream.name, piece.start), request)
-
-
-def split_file(path: str, request: Request, piece_bytes: int) -> list[Piece]:
-    """Pieces that can be read apart. Only uncompressed lines can be: a line break in CSV may lie inside quotes."""
-    with Stream(path) as stream:
-        format = _decide(stream, request)
-        if format in (None, "parquet", "npy") or not stream.is_plain or not stream.head:
-            return [Piece(path)]
-        parser = _line_parser(stream, format, request)
-        if parser.quoted_delimiter:
-            return [Piece(path)]
-    with open(path, "rb") as file:
-        edges, size = [0], file.seek(0, 2)
-        file.seek(0)
-        for _ in range(parser.first_line):
-            file.readline(MAX_ROW_BYTES + 2)
-        while file.seek(piece_bytes, 1) < size and file.readline(MAX_ROW_BYTES + 2).endswith(b"\n"):
-            edges.append(file.tell())
-    return [Piece(path, start, stop) for start, stop in zip(edges, [*edges[1:], size], strict=True) if start < stop]
+    if trained and trained.format == "documents" and sample.file.inner_path:
+        cause = f"{name} could be one document, as the model's training rows were, or a text on each line"
+        raise UnclearError(cause, [{"format": "documents"}, {"format": "text"}])
+    return "tsv" if request.options.header else "text"

@@ -1,115 +1,109 @@
 """Formats with one record a line: what they share, and the three that have no named columns."""
 
+import re
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Mapping
 
 import numpy as np
 
-from streamlr._kernels.columns import Column, flag_cells
-from streamlr._kernels.numbers import parse_named_rows
-from streamlr._kernels.records import Status, screen, split_fasttext
-from streamlr.errors import DataError
-from streamlr.options import MAX_DIMENSION, MAX_ROW_BYTES
-from streamlr.reading.naming import select_columns
-from streamlr.reading.records import Cells, Chunk, Origin, Records, Request
-from streamlr.reading.streams import Run, Stream
-from streamlr.system.rereading import KeptFile, Span
+from streamlr._kernels.base.columns import Column, flag_cells
+from streamlr._kernels.reading.fields import split_fasttext
+from streamlr._kernels.reading.numbers import parse_named_rows
+from streamlr._kernels.reading.records import Status, find_records, screen
+from streamlr.options import MAX_ROW_BYTES
+from streamlr.reading.layout import Layout
+from streamlr.reading.records import NOT_UTF8, Cells, Origin, Records, replaced
+from streamlr.reading.runs import LONG_ROW, TOO_LONG, Run
+
+FILLER = b" \t\r\x1a"  # a line of only these is blank; the last is the end-of-file mark of DOS
 
 
 def problems_of(status: np.ndarray, reasons: Mapping[Status, str]) -> dict[int, str]:
-    unreadable = "the row is not valid UTF-8, or not in the encoding given; name the right one with --encoding"
-    return {row: reasons.get(status[row], unreadable) for row in np.flatnonzero(status).tolist()}
+    rows = np.flatnonzero(status > Status.BLANK).tolist()
+    return {row: reasons.get(status[row], NOT_UTF8) for row in rows}
 
 
 class LineParser(ABC):
-    first_line = 1  # of the data
-    header = header_ending = b""
-    quoted_delimiter = 0
-    leaves_bytes = False  # whether `parse` is sure to change none
+    """Obeys a layout, and decides nothing."""
+
+    numbers_per_row = 1
+
+    def __init__(self, layout: Layout, origin: Origin) -> None:
+        self.layout, self.origin = layout, origin
+
+    def find(self, data: np.ndarray, is_last: bool, most: int) -> tuple[Column, np.ndarray, np.ndarray]:
+        return find_records(data, is_last, most)
 
     def screen(self, records: Column) -> np.ndarray:
-        return screen(records, b" \t\r\x1a")
+        return screen(records, FILLER)
 
     @abstractmethod
-    def parse(self, origin: Origin, lines: np.ndarray, records: Column, status: np.ndarray) -> Records:
-        """Read records that are not blank. It may change their bytes."""
+    def parse(self, lines: np.ndarray, records: Column, status: np.ndarray) -> Records:
+        """Read the FINE records, and note in `status` any that prove to be otherwise. It may change their bytes."""
 
-    def chunks(self, stream: Stream, origin: Origin, request: Request) -> Iterator[Chunk]:
-        file = stream.kept() if request.spans and self.leaves_bytes else None
-        for run in stream.runs(request.most_rows, self.quoted_delimiter):
-            yield partial(self._parse_run, run, origin, request.raw, stream.advance(), file)
+    def written(self, run: Run) -> Column:
+        """A copy of the records as they stand in the file."""
+        return Column(run.data.tobytes(), run.offsets[:-1], run.offsets[1:])
 
-    def _parse_run(self, run: Run, origin: Origin, wants_raw: bool, file_bytes: int, file: KeptFile | None) -> Records:
-        status = self.screen(run.records)
-        rows = status != Status.BLANK
-        if not origin.offset and run.lines[0] < self.first_line:
-            rows &= run.lines[:-1] >= self.first_line
-        raw = None
-        if wants_raw:
-            raw = Column(run.records.data[: run.offsets[-1]].tobytes(), run.offsets[:-1], run.offsets[1:]).take(rows)
-        picked = slice(None) if rows.all() else rows
-        records = self.parse(origin, run.lines[:-1][picked], run.records.take(picked), status[picked])
-        records.raw, records.header, records.file_bytes = raw, self.header + self.header_ending, file_bytes
-        if file and isinstance(records.features, Column) and records.features.data is run.records.data:
-            records.span = Span.of(file, run.position, run.records.data[: run.offsets[-1]])
-        return records
-
-
-class _FixedColumns(LineParser):
-    """A format whose columns are always these."""
-
-    names = ("label", "text")
-
-    def __init__(self, name: str, request: Request) -> None:
-        only_columns = Request(labels="ignored", keep=request.keep, weight_column=request.weight_column)
-        self._keep = select_columns(name, self.names, only_columns).keep
-        if request.weight_column or any(name not in self.names for name in request.options.text_column):
-            raise DataError(f"{name} has no columns to choose from; if it is a table, give its --format")
+    def read(self, run: Run, wants_raw: bool = False) -> Records:
+        status, lines = self.screen(run.records), run.lines[:-1]
+        if not self.origin.offset:
+            status[: max(0, self.layout.skipped_records - run.records_before)] = Status.BLANK
+        if self.origin.unit == "row":
+            lines = np.arange(len(lines)) + run.records_before + 1
+        raw = self.written(run) if wants_raw else None
+        records = self.parse(lines, run.records, status)
+        records.raw = raw
+        for row in records.problems:
+            if run.records[row] == LONG_ROW:
+                records.problems[row] = TOO_LONG
+        is_record = status != Status.BLANK
+        return records if is_record.all() else records.take(is_record)
 
 
-class TextParser(_FixedColumns):
-    names = ("text",)  # type: ignore[assignment]
-
+class TextParser(LineParser):
     def screen(self, records: Column) -> np.ndarray:
         return screen(records, b"")
 
-    def parse(self, origin: Origin, lines: np.ndarray, records: Column, status: np.ndarray) -> Records:
-        kept = [Cells(records)] * len(self._keep)
-        return Records(origin, lines, records, kept=kept, problems=problems_of(status, {}))
+    def parse(self, lines: np.ndarray, records: Column, status: np.ndarray) -> Records:
+        kept = [Cells(records)] * len(self.layout.kept_columns)
+        return Records(self.layout, self.origin, lines, records, kept=kept, problems=problems_of(status, {}))
 
 
-class FastTextParser(_FixedColumns):
-    leaves_bytes = True
+class FastTextParser(LineParser):
+    _LABEL = rb"(?:^|[ \t]+)__label__[^ \t]*"
 
-    def parse(self, origin: Origin, lines: np.ndarray, records: Column, status: np.ndarray) -> Records:
-        columns = split_fasttext(records)
-        kept = [Cells(columns[index]) for index in self._keep]
-        return Records(origin, lines, columns[1], columns[0], kept=kept, problems=problems_of(status, {}))
+    def parse(self, lines: np.ndarray, records: Column, status: np.ndarray) -> Records:
+        labels, texts, may_have_more = split_fasttext(records)
+        if len(rows := np.flatnonzero(may_have_more)):  # a label may stand anywhere, though it seldom does
+            label, rests = re.compile(self._LABEL), list(texts.take(rows))
+            found = [
+                first + b" " + b" ".join(label.findall(rest))
+                for first, rest in zip(labels.take(rows), rests, strict=True)
+            ]
+            labels = replaced(labels, rows, Column.of(found))
+            texts = replaced(texts, rows, Column.of([label.sub(b"", rest) for rest in rests]))
+        kept = [Cells(labels if name == "label" else texts) for name in self.layout.kept_columns]
+        records_read = Records(self.layout, self.origin, lines, texts, labels, kept=kept)
+        records_read.problems, records_read.texts_are_as_read = problems_of(status, {}), not len(rows)
+        return records_read
 
 
-class DenseParser(_FixedColumns):
+class DenseParser(LineParser):
     """A label and numbers, as `featurize` writes them."""
 
-    def __init__(self, name: str, head: bytes, request: Request) -> None:
-        super().__init__(name, request)
-        widths = Counter(line.rstrip().count(b"\t") for line in head.split(b"\n", 9)[:9] if line.strip())
-        self._dimension = widths.most_common(1)[0][0] if widths else 1
-        if not 1 <= self._dimension <= MAX_DIMENSION:
-            raise DataError(f"{name}:1: expected a label and 1 to {MAX_DIMENSION:,} numbers, split by tabs")
-        if 1 in self._keep:
-            raise DataError(f"{name} holds numbers, so it has no text to --keep")
+    def __init__(self, layout: Layout, origin: Origin) -> None:
+        super().__init__(layout, origin)
+        self.numbers_per_row = layout.width - 1
 
-    def chunks(self, stream: Stream, origin: Origin, request: Request) -> Iterator[Chunk]:
-        return super().chunks(stream, origin, request.with_width(self._dimension))
-
-    def parse(self, origin: Origin, lines: np.ndarray, records: Column, status: np.ndarray) -> Records:
-        values = np.empty((len(records), self._dimension), np.float32)
+    def parse(self, lines: np.ndarray, records: Column, status: np.ndarray) -> Records:
+        values = np.empty((len(records), self.numbers_per_row), np.float32)
         labels, fits = parse_named_rows(records, values)
         fits &= ~flag_cells(labels, b"\t", MAX_ROW_BYTES)
-        status[~fits], values[~fits] = Status.TOO_FEW_FIELDS, 0
-        problems = problems_of(
-            status, {Status.TOO_FEW_FIELDS: f"expected a label and {self._dimension} finite numbers"}
+        status[~fits & (status != Status.BLANK)] = Status.TOO_FEW_FIELDS
+        values[~fits] = 0
+        reasons = {Status.TOO_FEW_FIELDS: f"expected a label and {self.numbers_per_row} finite numbers"}
+        kept = [Cells(labels)] * len(self.layout.kept_columns)
+        return Records(
+            self.layout, self.origin, lines, values, labels, kept=kept, problems=problems_of(status, reasons)
         )
-        return Records(origin, lines, values, labels, kept=[Cells(labels)] * len(self._keep), problems=problems)

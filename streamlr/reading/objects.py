@@ -1,21 +1,52 @@
-"""Rows that come as Python values: iterables and data frames."""
+"""Rows that come as Python values.
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+They are columns by name (a dict, a pandas frame), an Arrow stream (Polars, Arrow, DuckDB), or an iterable of rows.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
-from streamlr._kernels.columns import Column
+from streamlr._kernels.base.columns import Column
 from streamlr.errors import DataError
 from streamlr.reading import streams
-from streamlr.reading.naming import Selection, select_columns
-from streamlr.reading.records import Chunk, Origin, Records, Request, column_of, joined_texts, rows_that_fit
+from streamlr.reading.files import InputFile
+from streamlr.reading.inference import infer_layout
+from streamlr.reading.layout import LABEL_THEN_TEXT, Layout
+from streamlr.reading.names import unique
+from streamlr.reading.nesting import (
+    class_names,
+    field_of,
+    misplaced_text,
+    strings_in,
+    table_of_objects,
+    with_keys_beside_text,
+)
+from streamlr.reading.records import (
+    NESTED_TEXT,
+    Cells,
+    Chunk,
+    Origin,
+    Records,
+    Request,
+    cells_of,
+    column_of,
+    is_missing,
+)
+from streamlr.reading.samples import SAMPLE_ROWS, Sample, Table
+from streamlr.system.extras import require
 from streamlr.system.parallel import ordered_map
 
+_INPUT = InputFile("the input")
+_BATCH_ROWS = 1 << 13
 
-def batched(items: Iterable[Any], most_rows: int, text_of: Callable[[Any], Any] | None = None) -> Iterator[list[Any]]:
+
+def _batched(items: Iterable[Any], most_rows: int, text_of: Callable[[Any], Any] | None = None) -> Iterator[list[Any]]:
     """Lists of about one chunk of text each."""
     batch, size = [], 0
     for item in items:
@@ -29,36 +60,102 @@ def batched(items: Iterable[Any], most_rows: int, text_of: Callable[[Any], Any] 
         yield batch
 
 
-def map_texts(
-    function: Callable[[Column], np.ndarray], texts: Iterable[Any], width: int, threads: int | None
-) -> Iterator[np.ndarray]:
-    """Apply a function that makes `width` numbers of each text, chunk by chunk. It is called at least once."""
-    if getattr(texts, "ndim", 1) != 1:
-        raise DataError("expected texts in one dimension; choose one column")
-    batches = batched(texts, min(1 << 13, rows_that_fit(width)))
-    first, second = next(batches, []), next(batches, None)
-    batches, threads = (iter([first]), 1) if second is None else (chain([first, second], batches), threads)
-    return ordered_map(lambda batch: function(column_of(batch)), batches, threads)
+def _values(column: Any) -> Iterator[Any]:
+    """An iterable's items, as plain values even if it is an Arrow array."""
+    if isinstance(column, str | bytes | os.PathLike) or not hasattr(column, "__iter__"):
+        raise TypeError(f"expected texts, rows or a table of columns, not {type(column).__name__}")
+    if hasattr(column, "to_pylist"):
+        return chain.from_iterable(
+            column[at : at + _BATCH_ROWS].to_pylist() for at in range(0, len(column), _BATCH_ROWS)
+        )
+    return iter(column)
 
 
-def _row_chunks(rows: Iterable[Sequence[Any]], selection: Selection, request: Request) -> Iterator[Chunk]:
-    def parse(batch: list[Sequence[Any]], first: int) -> Records:
-        def column(index: int | None) -> Any:
-            return None if index is None else column_of(row[index] for row in batch)
+def _peeked(items: Iterator[Any], count: int) -> tuple[list[Any], Iterator[Any]]:
+    first = list(islice(items, count))
+    return first, chain(first, items)
 
-        origin, lines = Origin("the input", unit="row"), np.arange(first, first + len(batch))
-        texts = joined_texts([column(index) for index in selection.text])
-        return Records(origin, lines, texts, column(selection.label), column(selection.weight))
+
+def _layout(table: Table, request: Request) -> Layout:
+    layout = infer_layout(Sample(_INPUT, format="python", table=table), request)
+    assert layout is not None
+    return layout
+
+
+def _row_chunks(
+    rows: Iterable[Any], value_of: Callable[[Any, str], Any], layout: Layout, request: Request
+) -> Iterator[Chunk]:
+    def parse(batch: list[Any], first: int) -> Records:
+        values = {name: [value_of(row, name) for row in batch] for name in layout.used_columns}
+
+        def cells(name: str) -> Cells:
+            return cells_of(values[name]) if name in layout.kept_columns else Cells(column_of(values[name]))
+
+        records = Records.of(layout, Origin(_INPUT.name, unit="row"), np.arange(first, first + len(batch)), cells)
+        for row, text in enumerate(values[layout.text_columns[0]]):
+            if type(text) is str:
+                continue
+            if isinstance(text, Mapping | list | tuple | np.ndarray):
+                records.problems[row] = NESTED_TEXT
+            elif text is None and value_of is field_of and (problem := misplaced_text(strings_in(batch[row]), layout)):
+                records.problems[row] = problem
+        return records
 
     first = 1
-    for batch in batched(rows, request.most_rows, lambda row: row[selection.text[-1]]):
+    for batch in _batched(rows, request.most_rows, lambda row: value_of(row, layout.text_columns[-1])):
         yield partial(parse, batch, first)
         first += len(batch)
 
 
-def pair_chunks(rows: Iterable[Any], request: Request) -> Iterator[Chunk]:
-    """Rows of (label, text), or of (label, text, weight) with weight_column="weight"."""
-    names = ["label", "text", "weight"][: 3 if request.weight_column else 2]
+def _dict_chunks(rows: Iterator[Any], request: Request, features: Mapping[str, Any]) -> Iterator[Chunk]:
+    def checked() -> Iterator[Mapping]:
+        for number, row in enumerate(rows, 1):
+            if not isinstance(row, Mapping):
+                raise TypeError(f"the input, row {number}: expected a dict like those before it")
+            yield row
+
+    first, every = _peeked(checked(), SAMPLE_ROWS)
+    if first:
+        layout = _layout(replace(table_of_objects(first), class_names=class_names(features)), request)
+        yield from _row_chunks(every, field_of, with_keys_beside_text(layout, first), request)
+
+
+def _column_chunks(source: Any, request: Request) -> Iterator[Chunk]:
+    pairs = list(source.items())
+    names = unique([str(name) for name, _ in pairs])
+    peeked = dict(zip(names, (_peeked(_values(column), SAMPLE_ROWS) for _, column in pairs), strict=True))
+    heads = [head for head, _ in peeked.values()]
+    table = table_of_objects(
+        [dict(zip(names, row, strict=True)) for row in zip(*heads, strict=False)] or [dict.fromkeys(names)]
+    )
+    layout = _layout(table, request)
+    used = [name for name in names if any(f"{column}.".startswith(f"{name}.") for column in layout.used_columns)]
+
+    def rows() -> Iterator[dict[str, Any]]:
+        try:
+            yield from (
+                dict(zip(used, row, strict=True)) for row in zip(*(peeked[name][1] for name in used), strict=True)
+            )
+        except ValueError:
+            raise DataError("the columns of the input differ in length") from None
+
+    return _row_chunks(rows(), field_of, layout, request)
+
+
+def _arrow_chunks(source: Any, request: Request) -> Iterator[Chunk]:
+    pa = require("pyarrow", f"reading a {type(source).__name__}")
+    from streamlr.reading.arrow import batch_chunks, table_of_schema
+
+    reader = pa.RecordBatchReader.from_stream(source)
+    first, batches = _peeked(filter(len, reader), 1)
+    if first:
+        layout = _layout(table_of_schema(reader.schema, lambda place: first[0].column(place)[:SAMPLE_ROWS]), request)
+        yield from batch_chunks(batches, reader.schema, layout, _INPUT.name, request)
+
+
+def _pair_chunks(rows: Iterator[Any], request: Request) -> Iterator[Chunk]:
+    """Rows of (label, text), or of (label, text, weight) with weight_column="weight": a table without a header."""
+    names = ["label", "text", "weight"] if request.weight_column else ["label", "text"]
 
     def checked() -> Iterator[Sequence[Any]]:
         for number, row in enumerate(rows, 1):
@@ -66,11 +163,91 @@ def pair_chunks(rows: Iterable[Any], request: Request) -> Iterator[Chunk]:
                 raise DataError(f"the input, row {number}: expected ({', '.join(names)})")
             yield row  # type: ignore[misc]
 
-    return _row_chunks(
-        checked(), select_columns("the input", names, Request(weight_column=request.weight_column)), request
+    first, every = _peeked(checked(), SAMPLE_ROWS)
+    table = table_of_objects([dict(zip(names, row, strict=True)) for row in first] or [dict.fromkeys(names)])
+    named = _layout(
+        table, replace(request, options=replace(request.options, text_column=("text",), label_column=("label",)))
+    )
+    as_in_a_file = {
+        name: getattr(LABEL_THEN_TEXT, name)
+        for name in ("format", "dialect", "header", "text_columns", "label_columns")
+    }
+    layout = replace(named, weight_column="3" if named.weight_column else None, **as_in_a_file)
+    places = {"1": 0, "2": 1, "3": 2}
+    return _row_chunks(every, lambda row, name: row[places[name]], layout, request)
+
+
+def _table_chunks(source: Any, request: Request) -> Iterator[Chunk] | None:
+    """None unless the source has named columns."""
+    is_one_column = getattr(source, "ndim", 2) == 1 or hasattr(source, "dtype") or hasattr(source, "type")
+    if hasattr(source, "keys") and hasattr(source, "items") and getattr(source, "ndim", 2) != 1:
+        return _column_chunks(source, request)
+    if hasattr(source, "__arrow_c_stream__") and not is_one_column:
+        return _arrow_chunks(source, request)
+    if hasattr(source, "features") and hasattr(source, "iter"):  # a Hugging Face data set, which is slow row by row
+        batches = source.with_format(None).iter(_BATCH_ROWS // 8)
+        rows = (dict(zip(batch, row, strict=True)) for batch in batches for row in zip(*batch.values(), strict=True))
+        return _dict_chunks(rows, request, source.features.to_dict() if source.features else {})
+    return None
+
+
+def _is_two_columns(source: Any) -> bool:
+    """(labels, texts), unless they could as well be two rows."""
+    if not isinstance(source, tuple | list) or len(source) != 2:
+        return False
+    if any(isinstance(part, str | bytes | Mapping) or not hasattr(part, "__len__") for part in source):
+        return False
+    return (
+        len(source[0]) > 3
+        or not isinstance(source[0], tuple | list)
+        or (len(source[0]) == 3 and isinstance(source[1][2], str))
     )
 
 
-def frame_chunks(frame: Any, request: Request) -> Iterator[Chunk]:
-    selection = select_columns("the data frame", [str(name) for name in frame.columns], request)
-    return _row_chunks(frame.itertuples(index=False, name=None), selection, request)
+def object_chunks(source: Any, request: Request) -> Iterator[Chunk]:
+    """For labelled rows."""
+    if (chunks := _table_chunks(source, request)) is not None:
+        return chunks
+    if _is_two_columns(source):
+        if len(source[0]) != len(source[1]):
+            raise DataError(f"there are {len(source[0]):,} labels, but {len(source[1]):,} texts")
+        source = zip(*map(_values, source), strict=True)
+    first, rows = _peeked(_values(source), 1)
+    if first and isinstance(first[0], Mapping):
+        return _dict_chunks(rows, request, {})
+    if first and not isinstance(first[0], tuple | list | np.ndarray):
+        raise TypeError(f"expected rows of (label, text) or dicts, not {type(first[0]).__name__}")
+    return _pair_chunks(rows, request)
+
+
+def _only_texts(batch: list[Any]) -> Column:
+    for text in batch:
+        if type(text) is not str and not (isinstance(text, str | bytes) or is_missing(text)):
+            raise TypeError(f"expected texts, but one is of type {type(text).__name__}")
+    return column_of(batch)
+
+
+def _texts_of(chunk: Chunk) -> Column:
+    records = chunk()
+    records.bad_rows(skip=False, may_skip=False)
+    assert isinstance(records.features, Column)
+    return records.features
+
+
+def map_texts(
+    function: Callable[[Column], np.ndarray], texts: Any, request: Request, threads: int | None
+) -> Iterator[np.ndarray]:
+    """Apply a function to texts, or to a table's text column, chunk by chunk. It is called at least once."""
+    chunks = None if type(texts) is list else _table_chunks(texts, request)
+    if chunks is None:
+        first, items = _peeked(_values(texts), 1)
+        if first and isinstance(first[0], Mapping):
+            chunks = _dict_chunks(items, request, {})
+    if chunks is None:
+        pending = (partial(_only_texts, batch) for batch in _batched(items, min(_BATCH_ROWS, request.most_rows)))
+    else:
+        pending = (partial(_texts_of, chunk) for chunk in chunks)
+    start, every = _peeked(pending, 2)
+    if len(start) < 2:
+        return iter([function(start[0]() if start else Column.of([]))])
+    return ordered_map(lambda column: function(column()), every, threads)

@@ -7,18 +7,16 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from streamlr._kernels.columns import Column, join
+from streamlr._kernels.base.columns import Column, join
 from streamlr.errors import DataError, note
 from streamlr.options import InputOptions
+from streamlr.reading.layout import Layout
+from streamlr.reading.spelling import CELL_SEPARATOR
 from streamlr.system.rereading import Span
 
-
-class Piece(NamedTuple):
-    """A file, or the whole lines between two of its bytes."""
-
-    path: str
-    start: int = 0
-    stop: int | None = None
+NOT_UTF8 = "the row is not valid UTF-8, or not in the encoding given; name the right one with --encoding"
+NESTED_TEXT = "the text is a list or an object, not a string"
+_STRAY_SHARE = 0.05  # more bad rows than this are a sign of the wrong layout, which skipping would hide
 
 
 @dataclass(frozen=True)
@@ -32,8 +30,17 @@ class Request:
     raw: bool = False  # the records as they stand in the file
     spans: bool = False  # where the texts can be read again
     most_rows: int = 1 << 14  # in one chunk
-    remembered: InputOptions = field(default_factory=InputOptions)  # how a model's training input was read
+    prompt: bool = False  # a pipe's rows as they come, without waiting for more
+    start_only: bool = False
+    trained: Layout | None = None  # how a model's training input was read
     known_labels: tuple[str, ...] = ()
+    label_source: str | None = None  # "folder" or "file", where those names differ within the input
+    on_label_doubt: Callable[[Any], None] | None = None  # is told, in place of raising, that the labels are unclear
+
+    @property
+    def exact_labels(self) -> bool:
+        given = self.options.exact_labels
+        return bool(self.trained and self.trained.exact_labels) if given is None else given
 
     def with_width(self, numbers_per_row: int) -> "Request":
         """Keep chunks small where each row turns into many numbers."""
@@ -50,8 +57,11 @@ class Origin(NamedTuple):
     name: str
     offset: int = 0
     unit: str = ""
+    documents: tuple[str, ...] = ()  # where each "line" is a file
 
     def place(self, line: int) -> str:
+        if self.documents:
+            return self.documents[line]
         if self.offset:
             with open(self.name, "rb") as file:
                 while file.tell() < self.offset and (data := file.read(min(1 << 22, self.offset - file.tell()))):
@@ -69,6 +79,12 @@ class BadRows(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.origin.place(self.line)}: {self.reason}"
+
+    def error(self, rows: int) -> DataError:
+        """For when they are among so many rows, and are not to be skipped."""
+        if self.total < rows and self.total <= max(1, _STRAY_SHARE * rows):
+            return DataError(f"{self} (--skip-bad-rows skips such rows)")
+        return DataError(f"{self} ({self.total:,} of {rows:,} rows are bad)" if rows > 1 else str(self))
 
     def plus(self, later: "BadRows") -> "BadRows":
         return (self if self.total else later)._replace(total=self.total + later.total)
@@ -89,30 +105,53 @@ class Cells(NamedTuple):
 class Records:
     """One chunk of input. A record with a problem keeps its place, with whatever could be read."""
 
+    layout: Layout
     origin: Origin
     lines: np.ndarray
     features: Column | np.ndarray  # texts, or a float32 matrix
     label: Column | None = None
     weight: Column | None = None
     kept: list[Cells] = field(default_factory=list)
-    raw: Any = None  # a Column with the line endings, or an Arrow batch
-    header: bytes = b""
+    raw: Any = None  # a Column with the line endings, or an Arrow table
     problems: dict[int, str] = field(default_factory=dict)
     file_bytes: int = 0
+    texts_are_as_read: bool = False  # they lie unchanged in the bytes that were read
     span: Span | None = None  # features.data, as far as the records reach
+
+    @classmethod
+    def of(cls, layout: Layout, origin: Origin, lines: np.ndarray, cells: Callable[[str], Cells]) -> "Records":
+        """From the columns that the layout names."""
+        texts = _joined([cells(name).column for name in layout.text_columns], b" ")
+        label = None
+        if layout.label_columns:
+            label = _joined([cells(name).column for name in layout.label_columns], CELL_SEPARATOR)
+        weight = cells(layout.weight_column).column if layout.weight_column else None
+        return cls(layout, origin, lines, texts, label, weight, [cells(name) for name in layout.kept_columns])
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    def bad_rows(self, skip: bool) -> BadRows:
+    def take(self, mask: np.ndarray) -> "Records":
+        label, weight, raw = (
+            None if column is None else column.take(mask) for column in (self.label, self.weight, self.raw)
+        )
+        kept = [Cells(column.take(mask), None if literal is None else literal[mask]) for column, literal in self.kept]
+        places = np.cumsum(mask) - 1
+        problems = {int(places[row]): reason for row, reason in self.problems.items() if mask[row]}
+        lines, features = self.lines[mask], take(self.features, mask)
+        return replace(
+            self, lines=lines, features=features, label=label, weight=weight, kept=kept, raw=raw, problems=problems
+        )
+
+    def bad_rows(self, skip: bool, may_skip: bool = True) -> BadRows:
         """Count the problems, or unless they are to be skipped, raise the first."""
         if not self.problems:
             return BadRows()
         first = min(self.problems)
         bad = BadRows(len(self.problems), self.origin, int(self.lines[first]), self.problems[first])
-        if not skip:
-            raise DataError(f"{bad} (--skip-bad-rows skips such rows)")
-        return bad
+        if skip:
+            return bad
+        raise bad.error(len(self)) if may_skip else DataError(str(bad))
 
     def readable(self) -> np.ndarray:
         mask = np.ones(len(self), bool)
@@ -128,31 +167,48 @@ def take(features: Column | np.ndarray, rows: np.ndarray | slice) -> Column | np
     return features.take(rows) if isinstance(features, Column) else features[rows]
 
 
-def joined_texts(columns: list[Column]) -> Column:
-    return columns[0] if len(columns) == 1 else join([part for column in columns for part in (b" ", column)][1:])
+def _joined(columns: list[Column], separator: bytes) -> Column:
+    return columns[0] if len(columns) == 1 else join([part for column in columns for part in (separator, column)][1:])
 
 
-def _is_missing(value: object) -> bool:
+def replaced(column: Column, rows: np.ndarray, cells: Column) -> Column:
+    """The column with these rows' cells exchanged."""
+    packed, cells = join([column]), join([cells])
+    starts, ends = packed.starts.copy(), packed.ends.copy()
+    starts[rows], ends[rows] = cells.starts + len(packed.data), cells.ends + len(packed.data)
+    return Column(packed.data + cells.data, starts, ends)
+
+
+def is_missing(value: object) -> bool:
+    """None, NaN, and the like from pandas."""
     return (
-        value is None or type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, float) and value != value)
+        value is None
+        or type(value).__name__ in ("NAType", "NaTType")
+        or (isinstance(value, float | np.floating) and value != value)
     )
 
 
-def _as_text(value: Any) -> str | bytes:
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
+
+
+def as_text(value: Any) -> str | bytes:
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, str | bytes):
         return value
-    if _is_missing(value):
+    if is_missing(value):
         return ""
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=str)
     if isinstance(value, bool | list | tuple | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
+        return json.dumps(value, ensure_ascii=False, default=_plain)
     return str(value)
 
 
 def column_of(values: Iterable[Any]) -> Column:
     """Python values as text. None and NaN are empty."""
-    return Column.of([value if type(value) is str else _as_text(value) for value in values])
+    return Column.of([value if type(value) is str else as_text(value) for value in values])
 
 
 def cells_of(values: list[Any]) -> Cells:

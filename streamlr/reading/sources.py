@@ -1,69 +1,158 @@
-"""What a caller may give as input: paths, folders, pairs and data frames."""
+"""From what a caller gives as input to chunks of records."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 
-from streamlr.errors import OptionError
-from streamlr.options import RunOptions
-from streamlr.reading.binary import LABELS_SUFFIX
-from streamlr.reading.formats import file_chunks
-from streamlr.reading.objects import frame_chunks, pair_chunks
-from streamlr.reading.records import Chunk, Piece, Records, Request
-from streamlr.system.outputs import PathName
+import numpy as np
+
+from streamlr._kernels.base.columns import Column
+from streamlr.errors import DataError, OptionError
+from streamlr.options import MAX_ROW_BYTES, InputOptions, RunOptions
+from streamlr.reading import archives
+from streamlr.reading.documents import Document, document_chunks, read_document
+from streamlr.reading.files import InputFile, input_files, label_source
+from streamlr.reading.inference import UnclearHeaderError
+from streamlr.reading.layout import Layout
+from streamlr.reading.matrices import npy_chunks
+from streamlr.reading.objects import object_chunks
+from streamlr.reading.parquet import parquet_chunks
+from streamlr.reading.records import Chunk, Records, Request
+from streamlr.reading.streams import Stream
+from streamlr.reading.text_files import decode_lines, layout_of, text_chunks
+from streamlr.reading.workbooks import is_old_workbook, is_workbook, sheet_as_csv
+from streamlr.system.outputs import ARCHIVES, extension
 from streamlr.system.parallel import ordered_map
 from streamlr.system.progress import progress
+from streamlr.system.sections import a_file_of, kind_of
 
 Result = TypeVar("Result")
 
-_UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp", "~")
+_DEEPEST_ARCHIVE = 3
+_NEIGHBOURS_ASKED = 20
 
 
-def is_unfinished(name: str) -> bool:
-    """Whether the name marks a file that is hidden, or still being written."""
-    return name.startswith((".", "~$")) or name.endswith(_UNFINISHED)
+def with_trained_format(source: Any, options: InputOptions, trained: Layout | None) -> InputOptions:
+    """A model that was trained on documents takes a folder, or several files, for documents too."""
+    if options.format or not trained or trained.format != "documents" or not (files := input_files(source)):
+        return options
+    are_many = len(files) > 1 or bool(files[0].inner_path)
+    has_tables = any(file.named_format or extension(file.path) in ARCHIVES for file in files)
+    return replace(options, format="documents") if are_many and not has_tables else options
 
 
-def files_in(folder: PathName, leave_out: PathName | None = None) -> Iterator[str]:
-    """The finished files in a folder and its subfolders, by name."""
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if is_unfinished(entry.name) or entry.name in ("_SUCCESS", "_temporary", "__MACOSX"):
-            continue
-        if entry.is_dir(follow_symlinks=False):
-            if not (leave_out and os.path.samefile(entry.path, leave_out)):
-                yield from files_in(entry.path, leave_out)
-        elif entry.is_file() and not entry.name.endswith(".npy" + LABELS_SUFFIX):
-            yield entry.path
+def _binary_format(stream: Stream, file: InputFile, request: Request) -> str | None:
+    """None for text."""
+    if kind := kind_of(stream.head):
+        raise DataError(f"{file.name} is {a_file_of(kind)}, not a file of rows")
+    if extension(file.path) == ".svm":
+        raise DataError(f"{file.name} holds hashed features for other programs; give streamlr the text")
+    if stream.head.startswith(b"PAR1\x15"):
+        return "parquet"
+    if stream.head.startswith(b"\x93NUMPY"):
+        return "npy"
+    named = request.options.format or file.named_format
+    if is_old_workbook(stream.head) or request.options.format == "excel":
+        return "excel"
+    return named if named in ("parquet", "npy") else None
 
 
-def paths_of(source: Any) -> list[str] | None:
-    """The files that a source names, or None if it holds rows itself."""
-    paths = [source] if isinstance(source, str | os.PathLike) else source
-    if not (isinstance(paths, list | tuple) and paths and all(isinstance(path, str | os.PathLike) for path in paths)):
-        return None
-    files: list[str] = []
-    for path in map(os.fspath, paths):
-        if path != "-":
-            os.stat(path)  # a misspelt last file must not be found after the work on the others
-        files += files_in(path) if path != "-" and os.path.isdir(path) else [path]
-    return files
+def _opened(
+    files: Iterable[InputFile], request: Request, temp_dir: str | None, depth: int = 0
+) -> Iterator[tuple[Stream, InputFile, Request, str | None]]:
+    """Each file while it is open, with the files of archives in their place and workbooks as tables."""
+    if isinstance(files, list) and request.labels == "needed":
+        request = replace(request, label_source=label_source(files) or request.label_source)
+    for file in files:
+        with Stream(file, request.prompt, temp_dir) as stream:
+            members, whole = None, None
+            if archives.is_zip(stream.head):
+                members = archives.zip_members(stream, whole := stream.seekable())
+            elif archives.is_archive(stream.head):
+                members = archives.tar_members(stream, request.start_only)  # type: ignore[assignment]
+            if request.options.format == "documents" and members is None:
+                yield stream, file, request, "documents"
+                continue
+            format = None if members is not None else _binary_format(stream, file, request)
+            if format == "excel" or (whole and is_workbook(members or [])):
+                opener = partial(sheet_as_csv, file.name, whole or stream.seekable(), temp_dir)
+                with Stream(file._replace(opener=opener)) as sheet:
+                    yield sheet, file, request, "excel"
+            elif members is None:
+                yield stream, file, request, format
+            elif depth == _DEEPEST_ARCHIVE:
+                raise DataError(f"{file.name} lies in archives more than {_DEEPEST_ARCHIVE} deep, the limit")
+            else:
+                yield from _opened(members, request, temp_dir, depth + 1)
 
 
-def _chunks(source: Any, request: Request, temp_dir: str | None) -> tuple[Iterable[Chunk], int | None]:
+def _labels_of_neighbours(files: list[InputFile], file: InputFile) -> tuple[str, ...]:
+    """The first cells of other files, apart from their first rows."""
+    labels: set[bytes] = set()
+    for other in islice((other for other in files if other != file and os.path.isfile(other.path)), _NEIGHBOURS_ASKED):
+        with suppress(DataError), Stream(other) as stream:
+            labels.update(line.replace(b",", b"\t").partition(b"\t")[0] for line in stream.head.split(b"\n")[1:])
+    return tuple(label.decode(errors="replace") for label in labels if label)
+
+
+def _text_chunks(
+    stream: Stream, file: InputFile, request: Request, format: str | None, files: list[InputFile]
+) -> Iterator[Chunk]:
+    if format != "excel":
+        decode_lines(stream, request.options.encoding)
+    try:
+        layout = layout_of(stream, file, request, format)
+    except UnclearHeaderError:
+        known = (*request.known_labels, *_labels_of_neighbours(files, file))
+        layout = layout_of(stream, file, replace(request, known_labels=known), format)
+    return text_chunks(stream, file, request, layout)
+
+
+def _labelled_by_name(chunk: Chunk, file: InputFile) -> Records:
+    records = chunk()
+    if source := records.layout.label_from:
+        if file.path == "-":
+            records.label = None
+        else:
+            records.label = Column.of([file.label(source)]).take(np.zeros(len(records), np.intp))
+    return records
+
+
+def _file_chunks(files: list[InputFile], request: Request, temp_dir: str | None) -> Iterator[Chunk]:
+    opened = _opened(files, request, temp_dir)
+    if request.options.format == "documents":
+        documents: Iterator[Document] = (read_document(stream, file, request) for stream, file, *_ in opened)
+        yield from document_chunks(documents, request)
+        return
+    for stream, file, own_request, format in opened:
+        try:
+            if format == "parquet":
+                chunks = parquet_chunks(stream, file, own_request)
+            elif format == "npy":
+                chunks = npy_chunks(stream, file, own_request)
+            else:
+                chunks = _text_chunks(stream, file, own_request, format, files)
+            yield from (partial(_labelled_by_name, chunk, file) for chunk in chunks)
+        except DataError:
+            stream.expect_no_rewriting()  # which would be the true cause
+            raise
+
+
+def chunks_of(source: Any, request: Request, temp_dir: str | None = None) -> tuple[Iterator[Chunk], int | None]:
     """The chunks, and their size in bytes if that is known."""
-    if isinstance(source, Piece):
-        return file_chunks(source, request, temp_dir), None
-    if (paths := paths_of(source)) is not None:
-        size = sum(map(os.path.getsize, paths)) if all(map(os.path.isfile, paths)) else None
-        return chain.from_iterable(file_chunks(Piece(path), request, temp_dir) for path in paths), size
-    if hasattr(source, "itertuples"):
-        return frame_chunks(source, request), None
-    if isinstance(source, tuple) and len(source) == 2 and hasattr(source[0], "dtype"):
-        source = zip(*source, strict=True)  # a column of labels and a column of texts
-    if not isinstance(source, Iterable):
-        raise OptionError("the input is a path, a list of paths, (label, text) pairs or a data frame")
-    return pair_chunks(source, request), None
+    files = input_files(source)
+    if files is None:
+        if request.options.label_from:
+            raise OptionError("--label-from needs files")
+        return object_chunks(source, request), None
+    request = replace(request, options=with_trained_format(files, request.options, request.trained))
+    is_measurable = all(file.stop is None and os.path.isfile(file.path) for file in files)
+    size = sum(os.path.getsize(file.path) for file in files) if is_measurable else None
+    return _file_chunks(files, request, temp_dir), size
 
 
 def map_records(
@@ -75,8 +164,32 @@ def map_records(
         records = chunk()
         return function(records), len(records) if size is None else records.file_bytes
 
-    chunks, size = _chunks(source, request, run.temp_dir)
+    chunks, size = chunks_of(source, request, run.temp_dir)
     with progress(description, size, " rows" if size is None else "B") as advance:
         for result, amount in ordered_map(work, chunks, run.threads):
             advance(amount)
             yield result
+
+
+def split_file(file: InputFile, request: Request, piece_bytes: int) -> list[InputFile]:
+    """Pieces that can be read apart. Only uncompressed lines can be: a line break in CSV may lie inside quotes."""
+    with Stream(file) as stream:
+        if (
+            stream.file_bytes <= piece_bytes
+            or archives.is_archive(stream.head)
+            or _binary_format(stream, file, request)
+        ):
+            return [file]
+        decode_lines(stream, request.options.encoding)
+        layout = layout_of(stream, file, request)
+        if not stream.is_plain or layout.format == "json" or (layout.dialect and layout.dialect.quotes):
+            return [file]
+    with open(file.path, "rb") as lines:
+        edges, size = [0], lines.seek(0, os.SEEK_END)
+        lines.seek(0)
+        for _ in range(layout.skipped_records + 1):
+            lines.readline(MAX_ROW_BYTES + 2)
+        while lines.seek(piece_bytes, os.SEEK_CUR) < size and lines.readline(MAX_ROW_BYTES + 2).endswith(b"\n"):
+            edges.append(lines.tell())
+    stops = [*edges[1:], size]
+    return [file._replace(start=start, stop=stop) for start, stop in zip(edges, stops, strict=True) if start < stop]

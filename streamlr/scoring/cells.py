@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streamlr._kernels.columns import Column, escape_cells, flag_cells, join
-from streamlr._kernels.records import Status, screen
-from streamlr.reading.records import Cells
+from streamlr._kernels.base.columns import Column, escape_cells, flag_cells, join
+from streamlr._kernels.reading.records import Status, screen
+from streamlr.reading.records import Cells, replaced
 
 _FORMULA_STARTS = b"=+-@\t\r\n "
 _FORMULA = re.compile(r"\s*[=+\-@]")
@@ -25,14 +25,6 @@ _RULES = {
 def _defused(text: str) -> str:
     """A leading apostrophe makes a spreadsheet show a formula, not run it."""
     return "'" + text if text[0] == '"' or (_FORMULA.match(text) and not _HARMLESS.fullmatch(text)) else text
-
-
-def replaced(column: Column, rows: np.ndarray, cells: Column) -> Column:
-    """The column with these rows' cells exchanged."""
-    packed, cells = join([column]), join([cells])
-    starts, ends = packed.starts.copy(), packed.ends.copy()
-    starts[rows], ends[rows] = cells.starts + len(packed.data), cells.ends + len(packed.data)
-    return Column(packed.data + cells.data, starts, ends)
 
 
 def _rewritten(column: Column, marks: np.ndarray, rewrite: Callable[[str], str]) -> Column:

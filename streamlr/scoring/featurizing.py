@@ -8,15 +8,16 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from streamlr._kernels.columns import Column, join
-from streamlr._kernels.features import Featurizer
-from streamlr._kernels.numbers import format_rows, format_sparse, parse_numbers
+from streamlr._kernels.base.columns import Column, join
+from streamlr._kernels.reading.numbers import format_rows, format_sparse, parse_numbers
+from streamlr._kernels.text.features import Featurizer
 from streamlr.cluster.mapping import map_anywhere
 from streamlr.errors import DataError, OptionError
 from streamlr.model.scorers import featurizer_arguments
 from streamlr.options import FeatureOptions, InputOptions, RunOptions
-from streamlr.reading.binary import labels_path
-from streamlr.reading.labels import Batch, LabelReader, LabelSet
+from streamlr.reading.label_sets import LabelSet
+from streamlr.reading.labels import Batch, LabelReader
+from streamlr.reading.matrices import labels_path
 from streamlr.reading.records import BadRows, Records, Request
 from streamlr.scoring.cells import escaped_names, joined_groups
 from streamlr.system.outputs import compressing, extension, open_output
@@ -83,7 +84,7 @@ class _SvmLabels:
             place = batch.origin.place(batch.name_lines[np.argmin(is_number)])
             raise DataError(f"{place}: .svm labels must be all numbers or start with a word; see --label-map")
         if not self._are_numbers:
-            self.words.renumber(batch)
+            batch.targets = self.words.numbers_of(batch)[batch.targets]
             names = Column.of(list(map(str, range(len(self.words.names)))))
         labels = joined_groups(names.take(batch.targets), batch.edges, b",")
         return join([labels, Column.of([b"", b"0"]).take((labels.starts == labels.ends).view(np.uint8))])

@@ -16,10 +16,10 @@ from typing import Any
 from xxhash import xxh3_128
 
 from streamlr.errors import OptionError, StreamlrError, describe
-from streamlr.reading.sources import files_in, is_unfinished
+from streamlr.reading.files import InputFile, files_in, is_unfinished
 from streamlr.scoring.predicting import Prediction
 from streamlr.scoring.summary import Tally
-from streamlr.system.outputs import TEMPORARY_SUFFIX, lock, open_output
+from streamlr.system.outputs import ARCHIVES, TEMPORARY_SUFFIX, extension, lock, open_output
 from streamlr.system.rereading import stamp_of
 
 STATE_FOLDER = ".streamlr"
@@ -45,23 +45,22 @@ def _content_hash(path: str) -> str:
     return digest.hexdigest()
 
 
-def _named_inputs(inputs: tuple[str, ...], folder: Path) -> dict[str, str]:
+def _named_inputs(inputs: tuple[str, ...], folder: Path) -> dict[str, InputFile]:
     """Each file by its name below the output folder."""
-    found: dict[str, str] = {}
+    found: dict[str, InputFile] = {}
     for given in inputs:
         if os.path.isdir(given):
             if folder.exists() and folder.samefile(given):
                 raise OptionError(f"{given} is both an input and the output folder")
-            files = [
-                (os.path.relpath(path, given), path) for path in files_in(given, folder if folder.exists() else None)
-            ]
+            files = files_in(given, folder)
         elif given != "-" and os.stat(given) and os.path.isfile(given):
-            files = [] if is_unfinished(os.path.basename(given)) else [(os.path.basename(given), given)]
+            files = [] if is_unfinished(os.path.basename(given)) else [InputFile(given)]
         else:
             raise OptionError("--output-dir needs files or folders, not a pipe")
-        for name, path in files:
-            if os.path.realpath(found.setdefault(name, path)) != os.path.realpath(path):
-                raise OptionError(f"{found[name]} and {path} would have the same output in {folder}")
+        for file in files:
+            other = found.setdefault(file.inner_path or os.path.basename(file.path), file)
+            if os.path.realpath(other.path) != os.path.realpath(file.path):
+                raise OptionError(f"{other.path} and {file.path} would have the same output in {folder}")
     return found
 
 
@@ -73,7 +72,11 @@ class FolderScorer:
 
     def _output_name(self, name: str) -> str:
         output = self._prediction.output
-        return name if output.filter is not None else f"{name}.scores.{output.output_format or 'tsv'}"
+        if output.filter is None:
+            return f"{name}.scores.{output.output_format or 'tsv'}"
+        if InputFile(name).named_format == "excel":
+            return f"{name}.csv"
+        return f"{name}.txt" if extension(name) in ARCHIVES else name
 
     def _write_record(self, path: Path, record: dict[str, Any]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -95,7 +98,8 @@ class FolderScorer:
         self._write_record(record_path, record | {"stamp": stamp})  # it was only touched or copied
         return True
 
-    def _score(self, name: str, path: str, result: FileResult) -> None:
+    def _score(self, name: str, source: InputFile, result: FileResult) -> None:
+        path = source.path
         record_path, output = (
             self._folder / STATE_FOLDER / "records" / f"{name}.json",
             self._folder / self._output_name(name),
@@ -110,7 +114,7 @@ class FolderScorer:
         result.tally, digest = Tally(), _content_hash(path)
         with open_output(output) as file:
             try:
-                self._prediction.write(path, file, str(output), result.tally)
+                self._prediction.write(source, file, str(output), result.tally)
             finally:  # an error in a half-written file is no error yet
                 if not os.path.exists(path) or stamp_of(os.stat(path)) != stamp:
                     raise _StillChangingError
@@ -132,10 +136,11 @@ class FolderScorer:
                 with suppress(OSError, StreamlrError), open(leftover, "r+b") as file:
                     lock(file.fileno(), leftover)
                     leftover.unlink()
-            for name, path in files.items():
+            for name, source in files.items():
+                path = source.path
                 result = FileResult(path, "scored")
                 try:
-                    self._score(name, path, result)
+                    self._score(name, source, result)
                 except _StillChangingError:
                     result = FileResult(path, "still being written")
                 except (OSError, StreamlrError) as error:

@@ -1,51 +1,23 @@
 """Scoring an input into an output."""
 
-from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from streamlr._kernels.columns import Column
+from streamlr._kernels.base.columns import Column
 from streamlr.cluster.mapping import map_anywhere
 from streamlr.errors import DataError
 from streamlr.model.model import Model
 from streamlr.options import InputOptions, RunOptions
+from streamlr.reading.layout import Layout
 from streamlr.reading.records import Records
+from streamlr.scoring.filtering import FilterWriter
 from streamlr.scoring.rendering import OutputOptions, Renderer
 from streamlr.scoring.summary import Gates, Tally, enforce
-from streamlr.system.outputs import compressing, extension
+from streamlr.system.outputs import compressing, extension, is_stream
 
 _FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
-
-
-class _Passer:
-    """Writes filtered records of one or more files as one file of the same kind."""
-
-    def __init__(self, file: BinaryIO, closing: ExitStack) -> None:
-        self._file, self._closing = file, closing
-        self._layout: Any = None
-        self._unfinished_line = False
-
-    def write(self, passing: Any, header: bytes, name: str) -> None:
-        layout = header if isinstance(passing, bytes) else passing.schema
-        if self._layout is None:
-            self._layout = layout
-            if isinstance(passing, bytes):
-                self._file.write(header)
-            else:
-                from pyarrow.parquet import ParquetWriter
-
-                self._parquet = self._closing.enter_context(ParquetWriter(self._file, layout))
-        if type(layout) is not type(self._layout) or (
-            header.rstrip() != self._layout.rstrip() if isinstance(layout, bytes) else layout != self._layout
-        ):
-            raise DataError(f"{name} has other columns than the input before it, so --filter cannot join them")
-        if not isinstance(passing, bytes):
-            self._parquet.write_batch(passing)
-        elif passing:
-            self._file.write(b"\n" * self._unfinished_line + passing)
-            self._unfinished_line = not passing.endswith(b"\n")
 
 
 @dataclass
@@ -59,15 +31,25 @@ class Prediction:
     run: RunOptions
     summarizes: bool = False
 
+    @property
+    def kept_columns(self) -> tuple[str, ...]:
+        """A document's path comes first."""
+        has_paths = self.reading.format == "documents" and self.output.filter is None
+        return tuple(dict.fromkeys(["path", *self.output.keep])) if has_paths else self.output.keep
+
     def renderer(self, path: str) -> Renderer:
-        return Renderer(self.model, self.output, self.output.output_format or _FORMATS.get(extension(path), "tsv"))
+        return Renderer(
+            self.model,
+            replace(self.output, keep=self.kept_columns),
+            self.output.output_format or _FORMATS.get(extension(path), "tsv"),
+        )
 
     def write(self, source: Any, file: BinaryIO, path: str, tally: Tally) -> None:
         """Score the source into the open file that will be `path`, adding to the tally."""
         model, renderer, skip = self.model, self.renderer(path), self.reading.skip_bad_rows
         filters, measures = self.output.filter is not None, self.summarizes or bool(self.gates.changed())
 
-        def work(records: Records) -> tuple[Any, bytes, str, Tally]:
+        def work(records: Records) -> tuple[Any, Layout, str, Tally]:
             bad_rows = records.bad_rows(skip)
             own = Tally(bad_rows, len(records) - bad_rows.total)
             counts = (
@@ -84,19 +66,22 @@ class Prediction:
                     model, values[rows], None if best is None else best[rows], None if counts is None else counts[rows]
                 )
             result = renderer.passing(records, values) if filters else renderer.lines(records, values, best)
-            return result, records.header, records.origin.name, own
+            return result, records.layout, records.origin.name, own
 
-        request = model.request(self.reading, labels="ignored", keep=self.output.keep, raw=filters)
-        with compressing(file, path) as out, ExitStack() as closing:
+        request = model.request(
+            self.reading, labels="ignored", keep=self.kept_columns, raw=filters, prompt=is_stream(path)
+        )
+        with compressing(file, path) as out, FilterWriter(out, path if filters else "") as passer:
             out.write(renderer.header)
-            passer = _Passer(out, closing)
-            for result, header, name, own in map_anywhere(work, source, request, self.run, "scoring"):
+            for result, layout, name, own in map_anywhere(work, source, request, self.run, "scoring"):
                 tally.add(own)
                 if filters:
-                    passer.write(result, header, name)
+                    passer.write(result, layout, name)
                 else:
                     out.write(result)
                 file.flush()
+        if tally.bad_rows.total and not tally.scored:
+            raise DataError(f"all {tally.bad_rows.total:,} rows are bad, such as {tally.bad_rows}")
 
     def enforce_gates(self, tally: Tally, name: str) -> None:
         if self.gates.changed():

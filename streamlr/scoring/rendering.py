@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from streamlr._kernels.columns import Column, join
-from streamlr._kernels.numbers import format_rows
+from streamlr._kernels.base.columns import Column, join
+from streamlr._kernels.reading.numbers import format_rows
 from streamlr.errors import OptionError, quoted
 from streamlr.model.model import LABEL_THRESHOLD, Model
 from streamlr.options import Options, flag, names, option
-from streamlr.reading.labels import find_label
-from streamlr.reading.records import Cells, Records
-from streamlr.scoring.cells import escaped, escaped_names, joined_groups, replaced
+from streamlr.reading.records import Cells, Records, replaced
+from streamlr.reading.spelling import find_label
+from streamlr.scoring.cells import escaped, escaped_names, joined_groups
+from streamlr.scoring.filtering import packed_records
 
 OUTPUT_FORMATS = ("tsv", "csv", "jsonl")
 
@@ -74,9 +75,9 @@ class Renderer:
         return self._separator.join(self._names) + b"\n" if has_header and self._options.filter is None else b""
 
     def passing(self, records: Records, probabilities: np.ndarray) -> Any:
-        """The records that pass the filter, as bytes or as an Arrow batch."""
+        """The records that pass the filter, as bytes or as an Arrow table."""
         passes = (probabilities[:, self._named] >= self._threshold) & records.readable()
-        return join([records.raw.take(passes)]).data if isinstance(records.raw, Column) else records.raw.filter(passes)
+        return packed_records(records.raw, passes, records.layout)
 
     def _ranked(self, probabilities: np.ndarray, best: np.ndarray) -> np.ndarray:
         if self._ranks == 1 and (self._task == "classes" or self._options.top_k):

@@ -15,6 +15,7 @@ _PACKAGES = {
     "huggingface_hub": ("hub", "huggingface_hub"),
     "matplotlib": ("plot", "matplotlib"),
     "pyarrow": ("parquet", "pyarrow"),
+    "python_calamine": ("excel", "python-calamine"),
     "sklearn": ("sklearn", "scikit-learn"),
 }
 

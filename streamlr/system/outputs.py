@@ -4,7 +4,7 @@ import fcntl
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, TypeAlias
 
@@ -13,12 +13,36 @@ from streamlr.errors import OptionError, StreamlrError
 PathName: TypeAlias = str | os.PathLike[str]
 TEMPORARY_SUFFIX = ".streamlr-tmp"
 COMPRESSIONS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
+ARCHIVES = (".zip", ".tar", ".tgz")
+FORMATS_BY_EXTENSION = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+}
+FORMATS_BY_EXTENSION |= {".parquet": "parquet", ".npy": "npy"}
+FORMATS_BY_EXTENSION |= dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel")
+_OTHER_FORMATS = {".txt": "text", ".svm": "svm", ".html": "html", ".htm": "html"}
+_OTHER_FORMATS |= {name: name[1:] for name in (*ARCHIVES, ".7z", ".lz4", ".arrow", ".feather", ".orc", ".avro")}
+_OTHER_FORMATS |= {name: name[1:] for name in (".pq", ".npz", ".xml", ".pdf", ".png", ".svg", ".sqlite")}
 
 
 def extension(path: PathName) -> str:
     """The lower-case extension, looking past that of a compression."""
     stem, suffix = os.path.splitext(os.fspath(path).lower())
     return os.path.splitext(stem)[1] if suffix in COMPRESSIONS else suffix
+
+
+def expect_fitting_name(path: PathName, contents: str, formats: Container[str], compresses: bool = True) -> None:
+    """Refuse a name that promises another format than these, or a compression that will not be made."""
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in COMPRESSIONS and not compresses:
+        raise OptionError(f"{path} is named as a compressed file, but would hold {contents} as it is")
+    named = (FORMATS_BY_EXTENSION | _OTHER_FORMATS).get(extension(path))
+    if named is not None and named not in formats:
+        raise OptionError(f"{path} is named as a {extension(path)} file, but would hold {contents}")
 
 
 def refuse_overwriting(outputs: Iterable[PathName | None], inputs: Iterable[PathName | None]) -> None:
@@ -28,7 +52,7 @@ def refuse_overwriting(outputs: Iterable[PathName | None], inputs: Iterable[Path
     for output in filter(None, outputs):
         if _identity(1 if output == "-" else output) in read:
             raise OptionError(f"{'standard output' if output == '-' else output} is both an input and an output")
-        if os.path.realpath(output) in written and not _is_stream(os.fspath(output)):
+        if os.path.realpath(output) in written and not is_stream(os.fspath(output)):
             raise OptionError(f"{output} is named as two outputs")
         written.add(os.path.realpath(output))
 
@@ -40,7 +64,7 @@ def _identity(path: PathName | int) -> tuple[int, int] | None:
     return None
 
 
-def _is_stream(path: str) -> bool:
+def is_stream(path: str) -> bool:
     if path in ("-", "/dev/stdout", "/dev/stderr") or path.startswith(("/dev/fd/", "/proc/self/fd/")):
         return True
     return os.path.exists(path) and not os.path.isfile(path)
@@ -111,7 +135,7 @@ def open_output(path: PathName) -> Iterator[BinaryIO]:
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
         else:
-            with open(path, "ab") if _is_stream(path) else _replacing(path) as file:
+            with open(path, "ab") if is_stream(path) else _replacing(path) as file:
                 yield file
     except OSError as error:
         error.filename = error.filename or ("standard output" if path == "-" else path)

@@ -1,4 +1,4 @@
-"""Reading a large input again where it lies, which saves making a copy of it."""
+"""Noticing that an input has changed, and reading a large one again where it lies, which saves making a copy."""
 
 import os
 import weakref
@@ -7,13 +7,33 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_64
 
-from streamlr._kernels.files import read_pieces
+from streamlr._kernels.reading.files import read_pieces
 from streamlr.errors import DataError
 
 
 def stamp_of(status: os.stat_result) -> list[int]:
     """What changes whenever a file is written to."""
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+class FileWatch:
+    """Notices that an open file was cut or written over. It may be renamed, deleted or added to."""
+
+    _MARK_BYTES = 4096
+
+    def __init__(self, descriptor: int, name: str) -> None:
+        self._descriptor, self._name, self.opened = descriptor, name, os.fstat(descriptor)
+        self._marks = self._first_and_last_bytes()
+
+    def _first_and_last_bytes(self) -> list[bytes]:
+        size = min(self._MARK_BYTES, self.opened.st_size)
+        return [os.pread(self._descriptor, size, offset) for offset in (0, self.opened.st_size - size)]
+
+    def expect_no_rewriting(self) -> None:
+        now = os.fstat(self._descriptor)
+        is_untouched = (now.st_size, now.st_mtime_ns) == (self.opened.st_size, self.opened.st_mtime_ns)
+        if not (is_untouched or now.st_size > self.opened.st_size) or self._first_and_last_bytes() != self._marks:
+            raise DataError(f"{self._name} was overwritten while it was in use")
 
 
 class KeptFile:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamlr._kernels.files import read_pieces
+from streamlr._kernels.reading.files import read_pieces
 from streamlr.errors import StreamlrError
 from streamlr.system.outputs import PathName
 

@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from streamlr._kernels.buffers import empty_bytes
-from streamlr._kernels.shuffling import deal_rows, derive_seed, row_starts, shuffle
+from streamlr._kernels.base.buffers import empty_bytes
+from streamlr._kernels.training.shuffling import deal_rows, derive_seed, row_starts, shuffle
 from streamlr.system.parallel import map_ahead, thread_count
 from streamlr.system.spill import Spill
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamlr._kernels.scoring import probabilities
+from streamlr._kernels.model.scoring import probabilities
 
 _LOWEST, _HIGHEST = 1e-4, 1e6
 

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from xxhash import xxh3_64
 
-from streamlr._kernels.buffers import empty_bytes
-from streamlr._kernels.columns import Column, join
+from streamlr._kernels.base.buffers import empty_bytes
+from streamlr._kernels.base.columns import Column, join
 from streamlr.errors import DataError
 from streamlr.options import RunOptions
-from streamlr.reading.labels import Batch, LabelReader, LabelSet
+from streamlr.reading.label_sets import LabelSet
+from streamlr.reading.labels import Batch, LabelReader
+from streamlr.reading.layout import Layout
 from streamlr.reading.records import BadRows, Records, Request
 from streamlr.reading.sources import map_records
 from streamlr.system.parallel import ordered_map
@@ -48,7 +50,8 @@ class _Block(NamedTuple):
 
 class Corpus:
     def __init__(self, run: RunOptions, known_labels: tuple[str, ...] = ()) -> None:
-        self.run, self.labels = run, LabelSet(known_labels)
+        self.run, self.known_labels, self.labels = run, known_labels, LabelSet(known_labels)
+        self.layout: Layout | None = None  # of the first file that has rows
         self.rows = self.text_bytes = 0
         self.dimension = 0  # of dense rows
         self.bad_rows = BadRows()
@@ -58,18 +61,36 @@ class Corpus:
         self._kept_files: set[KeptFile] = set()
 
     def read(self, source: Any, request: Request, task: str) -> None:
-        def parse(records: Records) -> tuple[Batch, Span | None]:
+        def parse(records: Records) -> tuple[Batch, Span | None, Layout]:
             batch = read_labels(records)
             if isinstance(batch.features, Column) and not records.span:
                 batch.features = join([batch.features])
-            return batch, records.span
+            return batch, records.span, records.layout
 
         read_labels, self._spill = LabelReader(task, request), self.new_spill()
-        for batch, span in map_records(parse, source, request, self.run, "reading"):
+        for batch, span, layout in map_records(parse, source, request, self.run, "reading"):
             self.bad_rows = self.bad_rows.plus(batch.bad_rows)
             if len(batch):
-                self.labels.renumber(batch)
+                self.layout = self.layout or layout
+                if batch.names:
+                    batch.targets = self.labels.numbers_of(batch)[batch.targets]
                 self._append(batch, span)
+
+    def drop_labels(self, names: list[str]) -> None:
+        """Remove the rows that have one of these as their only label. Their texts stay on disk, unused."""
+        labels, blocks, spill = self.labels, self._blocks, self._spill
+        is_dropped = np.isin([name.casefold() for name in labels.names], [name.casefold() for name in names])
+        self.labels, self._blocks, self._spill = LabelSet(self.known_labels), [], self.new_spill()
+        numbers = np.array(self.labels.absorb(labels, without=names), np.uint32)
+        self.rows = self.text_bytes = 0
+        for block in blocks:
+            facts = spill.read_into(np.empty((5, block.rows), np.uint32), block.facts_offset)
+            facts = np.ascontiguousarray(facts[:, ~is_dropped[facts[-1]]])
+            facts[-1], rows = numbers[facts[-1]], facts.shape[1]
+            if rows:
+                self._blocks.append(_Block(self.rows, rows, rows, self._spill.append(facts), block.features))
+            self.rows += rows
+            self.text_bytes += 0 if self.dimension else int(facts[1].sum())
 
     def new_spill(self) -> Spill:
         return Spill(self.run.temp_dir)
@@ -112,9 +133,11 @@ class Corpus:
             block.features.gather(data, starts[rows], sizes[rows])
         else:
             block.features.gather(data, np.array([0]), np.array([len(data)]))
-        features = (
-            data.view(np.float32).reshape(block.rows, -1) if self.dimension else Column(data, starts, starts + sizes)
-        )
+        features: Column | np.ndarray = Column(data, starts, starts + sizes)
+        if self.dimension:
+            features = data.view(np.float32).reshape(-1, self.dimension)
+            if len(features) > block.rows:  # some were dropped
+                features = features[starts // sizes]
         if self._label_numbers is not None:
             targets = self._label_numbers[targets]
         batch = Batch(features, np.append(0, np.cumsum(target_counts)), targets, weights.view(np.float32))

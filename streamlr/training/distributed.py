@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from streamlr._kernels.shuffling import derive_seed
+from streamlr._kernels.training.shuffling import derive_seed
 from streamlr.cluster.client import Cluster, connect, pieces_of
 from streamlr.errors import OptionError
 from streamlr.options import Recipe, RunOptions
+from streamlr.reading.files import InputFile
+from streamlr.reading.label_sets import LabelSet
 from streamlr.reading.labels import Batch
-from streamlr.reading.records import Piece, Request
+from streamlr.reading.records import Request
 from streamlr.system.spill import Spill
 from streamlr.training.blocks import Block, Plan, Rows, deal, shuffled, visit
 from streamlr.training.corpus import Corpus, Result
@@ -42,21 +44,35 @@ class ClusterCorpus(Corpus):
         self._part_labels: list[list[int]] = []
 
     def read(self, source: Any, request: Request, task: str) -> None:
-        on_worker = self.cluster.on_worker
+        on_worker, (pieces, request) = self.cluster.on_worker, pieces_of(source, request)
 
-        def read_piece(piece: Piece) -> Iterator[tuple[str, _Part]]:
+        def read_piece(piece: list[InputFile]) -> Iterator[tuple[str, _Part]]:
             part = _Part(on_worker)
             part.read(piece, request, task)
-            yield piece.path, part
+            yield piece[0].path, part
 
-        for path, part in self.cluster.stream(read_piece, pieces_of(source, request), "reading"):
+        for path, part in self.cluster.stream(read_piece, pieces, "reading"):
             self.bad_rows = self.bad_rows.plus(part.bad_rows)
-            if part.rows:
-                self.expect_dimension(part.dimension, path)
-                self._part_labels.append(self.labels.absorb(part.labels))
-                part.first_row = self.rows
-                self.parts.append(part)
-                self.rows, self.text_bytes = self.rows + part.rows, self.text_bytes + part.text_bytes
+            self._add(part, path)
+
+    def _add(self, part: _Part, name: str) -> None:
+        if part.rows:
+            self.expect_dimension(part.dimension, name)
+            self._part_labels.append(self.labels.absorb(part.labels))
+            part.first_row, self.layout = self.rows, self.layout or part.layout
+            self.parts.append(part)
+            self.rows, self.text_bytes = self.rows + part.rows, self.text_bytes + part.text_bytes
+
+    def drop_labels(self, names: list[str]) -> None:
+        def drop(part: _Part) -> Iterator[_Part]:
+            part.drop_labels(names)
+            yield part
+
+        parts = list(self.cluster.stream(drop, self.parts, "reading"))
+        self.parts, self._part_labels, self.rows, self.text_bytes = [], [], 0, 0
+        self.labels = LabelSet(self.known_labels)
+        for part in parts:
+            self._add(part, "")
 
     def renumber_labels(self, numbers: np.ndarray) -> None:
         for part, labels in zip(self.parts, self._part_labels, strict=True):

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamlr._kernels.shuffling import derive_seed
+from streamlr._kernels.training.shuffling import derive_seed
 from streamlr.errors import DataError, OptionError, quoted
 from streamlr.evaluation.judging import Outcome, total_figures
 from streamlr.model.model import Model
 from streamlr.model.parts import Dense, Parts, frequency_codes, output_count
 from streamlr.model.scorers import fold
 from streamlr.options import Recipe
-from streamlr.reading.labels import Batch, find_label
+from streamlr.reading.labels import Batch
 from streamlr.reading.records import rows_that_fit
+from streamlr.reading.spelling import find_label
 from streamlr.training import defaults
 from streamlr.training.blocks import Rows, in_order, shuffled
 from streamlr.training.calibration import fit_temperature

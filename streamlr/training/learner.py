@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from streamlr._kernels.lookup import lookup_memory
-from streamlr._kernels.sgd import Descent
-from streamlr._kernels.shuffling import derive_seed
+from streamlr._kernels.model.lookup import lookup_memory
+from streamlr._kernels.training.sgd import Descent
+from streamlr._kernels.training.shuffling import derive_seed
 from streamlr.errors import OptionError
 from streamlr.options import Recipe
 from streamlr.training.blocks import Block, visit

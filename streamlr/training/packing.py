@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from streamlr._kernels.columns import Column
-from streamlr._kernels.features import Featurizer
-from streamlr._kernels.lookup import FeatureTable, lookup_memory
-from streamlr._kernels.rows import count_features, pack_rows
+from streamlr._kernels.base.columns import Column
+from streamlr._kernels.model.lookup import FeatureTable, lookup_memory
+from streamlr._kernels.text.features import Featurizer
+from streamlr._kernels.training.rows import count_features, pack_rows
 from streamlr.model.scorers import featurizer_arguments
 from streamlr.options import Recipe
 from streamlr.reading.labels import Batch

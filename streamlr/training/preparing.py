@@ -10,10 +10,11 @@ import numpy as np
 
 from streamlr.errors import DataError, OptionError, quoted
 from streamlr.model.model import Model, load
-from streamlr.options import InputOptions, Recipe, RunOptions, SourceOptions, TrainOptions
-from streamlr.reading.labels import WRONG_COLUMN_HINT, LabelSet, sorted_labels, standard_label
-from streamlr.reading.records import Request
-from streamlr.reading.sources import paths_of
+from streamlr.options import InputOptions, Recipe, RunOptions, SourceOptions, TrainOptions, expect_no_others
+from streamlr.reading.files import paths_of
+from streamlr.reading.label_sets import WRONG_COLUMN_HINT, LabelSet
+from streamlr.reading.records import BadRows, Request
+from streamlr.reading.spelling import sorted_labels, standard_label
 from streamlr.training.continuing import expect_same_vectors, inherited_recipe
 from streamlr.training.corpus import Corpus
 from streamlr.training.fitting import Job
@@ -31,13 +32,6 @@ class Prepared:
 
     def all_rows(self, seed: int) -> Subset:
         return Subset.everything(self.job.corpus.rows, seed)
-
-    @property
-    def reading(self) -> InputOptions:
-        """What a model remembers of how its input was read."""
-        given, old = self.request.options, self.request.remembered
-        names = ("text_column", "label_column", "label_map")
-        return InputOptions.take({name: getattr(given, name) or getattr(old, name) or None for name in names})
 
 
 def _name(source: Any) -> str:
@@ -63,19 +57,43 @@ def _expect_learnable(corpus: Corpus, recipe: Recipe, name: str, is_continued: b
             f"{name}: nearly every label is distinct ({len(labels.names):,} in {corpus.rows:,} rows). "
             + WRONG_COLUMN_HINT
         )
-    labels.expect_no_placeholder()
-    for label, (origin, line) in zip(labels.names, labels.places, strict=True):
-        members = [standard_label(member) for member in label.split(",")]
-        if recipe.multi_label is None and len(members) > 1 and origin.name and set(members) <= set(labels.names):
-            raise DataError(
-                f"{origin.place(line)}: {quoted(label)} looks like several labels; "
-                "pass --multi-label or --no-multi-label"
-            )
+    if recipe.multi_label is None:
+        labels.expect_no_lists(is_multi_label=False)
+
+
+def _settle_labels(corpus: Corpus, recipe: Recipe, request: Request, given: dict[str, Any]) -> None:
+    """The verdicts that need every label of the input."""
+    if recipe.task == "classes" and (missing := corpus.labels.placeholders()):
+        bad = BadRows(
+            corpus.rows, *corpus.labels.place_of(missing[0]), f"the label {quoted(missing[0])} stands among numbers"
+        )
+        corpus.drop_labels(missing)
+        bad = bad._replace(total=bad.total - corpus.rows)
+        if not request.options.skip_bad_rows:
+            raise bad.error(bad.total + corpus.rows)
+        corpus.bad_rows = corpus.bad_rows.plus(bad)
+    if recipe.task == "classes" and "loss" not in given and not corpus.known_labels:
+        corpus.labels.expect_no_probabilities()
+    if request.options.exact_labels is None and not request.exact_labels:
+        corpus.labels.expect_one_spelling_of_codes()
+    if recipe.task == "multi-label" and corpus.layout and not corpus.layout.label_separator:
+        corpus.labels.expect_no_lists(is_multi_label=True)
+
+
+def _all_labels(corpus: Corpus, recipe: Recipe) -> list[str]:
+    """With a column or a mark for each label, also those that no row has."""
+    layout, names = corpus.layout, corpus.labels.names
+    if layout is None or recipe.task != "multi-label" or layout.label_map:
+        return names
+    columns = layout.label_columns if len(layout.label_columns) > 1 else map(str, range(layout.label_marks))
+    met = {name.casefold() for name in names}
+    return [*names, *(name for name in map(standard_label, columns) if name.casefold() not in met)]
 
 
 def _read_validation(source: Any, job: Job, request: Request, task: str) -> Corpus:
     corpus = Corpus(job.corpus.run, tuple(job.labels))
-    corpus.read(source, replace(request, weight_column=None), task)
+    like_training = replace(request, weight_column=None, trained=job.corpus.layout, known_labels=tuple(job.labels))
+    corpus.read(source, like_training, task)
     corpus.bad_rows.report()
     if corpus.rows == 0:
         raise DataError(f"{_name(source)} has no rows to validate on")
@@ -90,13 +108,17 @@ def prepare(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) ->
     given = {entry.name: options[entry.name] for entry in fields(Recipe) if entry.name in options}
     recipe, reading, run = Recipe.take(options), InputOptions.take(options), RunOptions.take(options)
     sources, training = SourceOptions.take(options), TrainOptions.take(options)
-    if options:
-        raise TypeError(f"unknown option {next(iter(options))!r}")
+    expect_no_others(options)
+    if reading.implies_multi_label and recipe.multi_label is None and training.init is None:
+        recipe = replace(recipe, multi_label=True)
     vectors, start = open_vectors(sources.vectors), None
     request = Request(reading, weight_column=sources.weight_column, spans=not run.scheduler)
     if training.init is not None:
         start = (training.init if isinstance(training.init, Model) else load(training.init, vectors)).parts
-        recipe, request = inherited_recipe(start, given), replace(request, remembered=start.reading)
+        recipe, request = (
+            inherited_recipe(start, given),
+            replace(request, trained=start.layout, known_labels=tuple(start.labels)),
+        )
     if training.valid is not None and recipe.valid_share:
         raise OptionError("give --valid or --valid-share, not both")
     if training.min_accuracy is not None and (
@@ -115,6 +137,7 @@ def prepare(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) ->
             job = Job(Corpus(run, known), [])
         corpus = job.corpus
         corpus.read(source, request, recipe.task)
+        _settle_labels(corpus, recipe, request, given)
         _expect_learnable(corpus, recipe, _name(source), bool(known))
         corpus.bad_rows.report()
         corpus.labels.report()
@@ -126,7 +149,7 @@ def prepare(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) ->
             raise DataError(f"every text in {_name(source)} is empty; is --text-column right?")
         if start:
             expect_same_vectors(start, vectors, corpus.dimension)
-        job.labels, job.vectors, job.start = sorted_labels(corpus.labels.names), vectors, start
+        job.labels, job.vectors, job.start = sorted_labels(_all_labels(corpus, recipe)), vectors, start
         if job.labels:
             numbers = {label: number for number, label in enumerate(job.labels)}
             corpus.renumber_labels(np.array([numbers[label] for label in corpus.labels.names], np.uint32))

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamlr._kernels.scoring import probabilities
-from streamlr._kernels.shuffling import derive_seed
+from streamlr._kernels.model.scoring import probabilities
+from streamlr._kernels.training.shuffling import derive_seed
 from streamlr.model.parts import Parts
 from streamlr.model.scorers import unfolded_scorer
 from streamlr.reading.records import rows_that_fit

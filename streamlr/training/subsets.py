@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamlr._kernels.shuffling import ranks
+from streamlr._kernels.training.shuffling import ranks
 
 
 @dataclass(frozen=True)

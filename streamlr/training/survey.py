@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlr._kernels.columns import Column
-from streamlr._kernels.counting import KeyCounter
-from streamlr._kernels.features import Featurizer
+from streamlr._kernels.base.columns import Column
+from streamlr._kernels.text.features import Featurizer
+from streamlr._kernels.training.counting import KeyCounter
 from streamlr.model.scorers import featurizer_arguments
 from streamlr.options import Recipe
 from streamlr.reading.labels import Batch

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_hexdigest
 from streamlr.errors import GateError, note, quoted
 from streamlr.model.model import Model
 from streamlr.model.parts import write_parts
-from streamlr.reading.labels import LabelSet
+from streamlr.reading.label_sets import LabelSet
 from streamlr.training.epochs import Checkpoint
 from streamlr.training.fitting import Held, fit, held_out_figures
 from streamlr.training.preparing import Prepared, held_out_count, prepare
@@ -59,7 +59,8 @@ def train_prepared(prepared: Prepared) -> Model:
     checkpoint = _checkpoint(options.checkpoint, prepared, validation) if options.checkpoint else None
     model = fit(job, recipe, rows, validation, checkpoint, spell=True)
     _report_stray_labels(model, job.corpus.labels)
-    model.parts.reading = prepared.reading
+    assert job.corpus.layout is not None
+    model.parts.layout = job.corpus.layout.stored()
     if validation and recipe.task != "rating":
         accuracy = held_out_figures(model, validation)["accuracy"]
         model.parts.training |= {"accuracy": accuracy, "held_out_rows": validation.subset.count}

@@ -6,16 +6,16 @@ from typing import BinaryIO
 
 import numpy as np
 
-from streamlr._kernels.columns import Column, join
-from streamlr._kernels.tokens import hash_words
-from streamlr._kernels.words import claim_slots, empty_slots, slots_for
+from streamlr._kernels.base.columns import Column, join
+from streamlr._kernels.text.tokens import hash_words
+from streamlr._kernels.text.words import claim_slots, empty_slots, slots_for
 from streamlr.errors import DataError, note
 from streamlr.reading.streams import Stream
 from streamlr.system.outputs import PathName
 from streamlr.system.parallel import ordered_map
 from streamlr.system.progress import progress
 from streamlr.system.sections import SectionWriter
-from streamlr.vectors.files import VectorFile, WordChunk
+from streamlr.vectors.files import VectorFile, WordChunk, open_vector_file
 
 
 class _Seen:
@@ -63,7 +63,7 @@ def write_index(
             raise DataError(f"{stream.name} has no vectors")
 
     writer = SectionWriter(file, "index")
-    with Stream(os.fspath(source), member) as stream:
+    with open_vector_file(os.fspath(source), member) as stream:
         vectors = VectorFile(stream, dtype)
         writer.add_pieces("vectors", matrix(vectors, stream))
     texts, *arrays = zip(*kept, strict=True)

@@ -1,21 +1,27 @@
 """Vector files as Stanford, word2vec and fastText distribute them."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
 
-from streamlr._kernels.columns import Column
-from streamlr._kernels.numbers import parse_named_rows
-from streamlr._kernels.records import Status, screen
+from streamlr._kernels.base.columns import Column
+from streamlr._kernels.reading.numbers import parse_named_rows
+from streamlr._kernels.reading.records import Status, screen
 from streamlr.errors import DataError
 from streamlr.options import MAX_DIMENSION, MAX_ROW_BYTES
 from streamlr.reading import streams
+from streamlr.reading.archives import is_zip, zip_members
+from streamlr.reading.files import InputFile
 from streamlr.reading.records import rows_that_fit
-from streamlr.reading.streams import Run, Stream
+from streamlr.reading.runs import Run, runs
+from streamlr.reading.streams import Stream
 from streamlr.system.sections import a_file_of, kind_of
+from streamlr.system.terminal import printable
 
 WordChunk = Callable[[], tuple[Column, np.ndarray]]
 
@@ -27,6 +33,22 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f\x80-\xff]")
 def _trailing_numbers(line: bytes) -> int:
     fields = line.rsplit(None, MAX_DIMENSION + 2)[:0:-1]
     return next((count for count, field in enumerate(fields) if not _NUMERIC.fullmatch(field)), len(fields))
+
+
+@contextmanager
+def open_vector_file(path: str, member: str | None) -> Iterator[Stream]:
+    """The file itself, or if it is a zip archive, its one member or the one with this name."""
+    with Stream(InputFile(path)) as stream:
+        if not is_zip(stream.head):
+            yield stream
+            return
+        members = zip_members(stream, stream.seekable())
+        chosen = [file for file in members if member in (None, file.inner_path, os.path.basename(file.path))]
+        if len(chosen) != 1:
+            names = printable(", ".join(file.inner_path for file in members[:20]))
+            raise DataError(f"{stream.name} holds {names}: unpack one, or pick it with `streamlr index --member`")
+        with Stream(chosen[0]) as unpacked:
+            yield unpacked
 
 
 class VectorFile:
@@ -42,7 +64,9 @@ class VectorFile:
         self._is_binary = bool(header) and self._is_binary_row(stream.head[header.end() :], int(header[2]))  # type: ignore[union-attr, index]
         if not self._is_binary:
             stream.decode(None)
-            stream.look_further()
+            stream.end_lines_in_feeds()
+            while b"\n" not in stream.head and not stream.head_is_whole and len(stream.head) < MAX_ROW_BYTES:
+                stream.lengthen_head(MAX_ROW_BYTES)
             header = _HEADER.match(stream.head)
         lines = [line for line in stream.head.split(b"\n", 20)[:20] if line.strip()]
         if len(lines) > 1 and len(stream.head) >= streams.HEAD_BYTES:
@@ -69,8 +93,8 @@ class VectorFile:
         header = self._stream.read(self._header_size)
         if self._is_binary:
             return self._binary_chunks()
-        runs = self._stream.runs(rows_that_fit(self.dimension))
-        return (partial(self._parse, run, header.count(b"\n")) for run in runs)
+        found = runs(self._stream, rows_that_fit(self.dimension))
+        return (partial(self._parse, run, header.count(b"\n")) for run in found)
 
     def _parse(self, run: Run, lines_before: int) -> tuple[Column, np.ndarray]:
         rows = np.flatnonzero(screen(run.records, b" \t\r") != Status.BLANK)

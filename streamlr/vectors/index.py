@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from streamlr._kernels.columns import Column
-from streamlr._kernels.features import Featurizer
-from streamlr._kernels.tokens import hash_words
-from streamlr._kernels.words import WordTable
+from streamlr._kernels.base.columns import Column
+from streamlr._kernels.text.features import Featurizer
+from streamlr._kernels.text.tokens import hash_words
+from streamlr._kernels.text.words import WordTable
 from streamlr.reading.objects import map_texts
-from streamlr.reading.records import rows_that_fit
+from streamlr.reading.records import Request, rows_that_fit
 from streamlr.system.outputs import PathName
 from streamlr.system.sections import Sections
 from streamlr.vectors.cache import index_path
@@ -70,7 +70,8 @@ class Vectors:
         """One float32 row for each text: the mean vector of its known words, or zeros. One string gives one vector."""
         if isinstance(texts, str):
             return self.column_means(Column.of([texts]))[0]
-        return np.concatenate(list(map_texts(self.column_means, texts, self.dimension, threads)))
+        request = Request(labels="ignored").with_width(self.dimension)
+        return np.concatenate(list(map_texts(self.column_means, texts, request, threads)))
 
     def column_means(self, texts: Column, verbatim: bool = False) -> np.ndarray:
         means = np.empty((len(texts), self.dimension), self.matrix.dtype)

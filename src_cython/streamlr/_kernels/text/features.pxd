@@ -1,0 +1,41 @@
+cimport cython
+from libc.stdint cimport uint8_t, uint32_t
+
+from ..base.buffers cimport Buffer
+from .sieve cimport Sieve
+from .tokens cimport Tokenizer
+from .words cimport WordTable
+
+
+cpdef enum TermValue:
+    PRESENCE, COUNT, LOG_COUNT
+
+
+cdef struct Row:
+    uint32_t* keys  # each once; 8 more may be read
+    float* values  # NULL for presence
+    Py_ssize_t count
+    double* mean  # of the known words' vectors; zeros if there is none
+    Py_ssize_t tokens, known_tokens
+
+
+@cython.final
+cdef class Featurizer:
+    cdef Row row
+    cdef Tokenizer tokenizer
+    cdef WordTable words
+    cdef Sieve sieve  # whoever looks the keys up may set it
+    cdef int ngrams, shortest_chars, longest_chars
+    cdef TermValue term_value
+    cdef Py_ssize_t dimension, _history
+    cdef Buffer _keys, _counts, _word_keys, _scratch, _rows, _mean
+
+    cdef int read(self, const uint8_t* text, Py_ssize_t size) except -1 nogil
+    cdef int adopt(self, const uint32_t* keys, Py_ssize_t count) except -1 nogil
+    cdef int _add_word_grams(self) except -1 nogil
+    cdef int _add_char_grams(self) except -1 nogil
+    cdef int _merge_repeats(self, Py_ssize_t counted) except -1 nogil
+
+
+cdef inline bint is_word_key(uint32_t key) noexcept nogil:
+    return key >> 30 == 1

@@ -1,0 +1,247 @@
+"""From one text to its features: hashed word and character n-grams, and the mean word vector.
+
+A feature is a 32-bit key whose top bits give its kind: 1 a word n-gram, 01 a word, 00 a character n-gram.
+"""
+
+cimport cython
+from libc.math cimport log
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memmove, memset
+
+from ..base.buffers cimport Memory, reserve
+from ..base.columns cimport Column
+from .repeats cimport remove_repeats
+from .sieve cimport sift
+from ..base.simd cimport avx2_void, high_halves, lanes8, load_lanes, portable_void, store_lanes, use_avx2
+from .tokens cimport Tokenizer, Tokens, hash_bytes, token_size
+from ..base.utf8 cimport is_continuation
+from .words cimport WordTable
+
+import numpy as np
+
+ctypedef fused real:
+    float
+    double
+
+cdef enum:
+    LONGEST_SPELLED_WORD = 64  # bytes; character n-grams of a longer one are noise
+
+
+cdef struct Grams:
+    const uint64_t* hashes
+    uint32_t* words  # starts with the keys of the last `history` words before these tokens
+    Py_ssize_t tokens, history
+    int longest
+    Sieve sieve
+    uint32_t* out  # is moved past what is written
+
+
+cdef inline void _write_word_grams(Grams* grams, bint avx2) noexcept nogil:
+    """All arrays need 8 of slack."""
+    cdef Py_ssize_t block, first, count = grams.tokens, history = grams.history
+    cdef const uint64_t* hashes = grams.hashes
+    cdef uint32_t* words = grams.words
+    cdef uint32_t* out = grams.out
+    cdef const uint32_t* left
+    cdef const uint32_t* right
+    cdef lanes8 keys
+    cdef int order, step
+    for block in range((count + 7) // 8):
+        keys = high_halves(hashes + 8 * block) >> 2 | 0x40000000U
+        store_lanes(out + 8 * block, keys)
+        store_lanes(words + history + 8 * block, keys)
+    out += count
+    for order in range(2, grams.longest + 1):
+        first = max(0, history - order + 1)
+        count = max(0, history + grams.tokens - order + 1 - first)
+        left = words + first
+        for step in range(1, order):
+            right = words + first + step
+            for block in range((count + 7) // 8):
+                keys = load_lanes(right + 8 * block)
+                keys = load_lanes(left + 8 * block) * 0x9E3779B1U + (keys << 13 | keys >> 19) | 0x80000000U
+                store_lanes(out + 8 * block, keys)
+            left = out
+        out += sift(grams.sieve, out, count, avx2)
+    grams.out = out
+
+
+cdef avx2_void _word_grams_avx2(Grams* grams) noexcept nogil:
+    _write_word_grams(grams, True)
+
+
+cdef portable_void _word_grams_portable(Grams* grams) noexcept nogil:
+    _write_word_grams(grams, False)
+
+
+@cython.final
+cdef class Featurizer:
+    """One worker's scratch space for turning texts into features. Not for sharing between threads."""
+
+    def __init__(
+        self, int ngrams=0, int shortest_chars=0, int longest_chars=0, TermValue term_value=PRESENCE,
+        WordTable words=None, bint verbatim=False,
+    ):
+        self.ngrams, self.shortest_chars, self.longest_chars = ngrams, shortest_chars, longest_chars
+        self.term_value, self.words = term_value, words
+        self.dimension = 0 if words is None else words.dimension
+        self.tokenizer = Tokenizer.__new__(Tokenizer, verbatim)
+        self.row.mean = <double*>reserve(&self._mean, 8 * self.dimension)
+
+    def __dealloc__(self):
+        free(self._keys.data)
+        free(self._counts.data)
+        free(self._word_keys.data)
+        free(self._scratch.data)
+        free(self._rows.data)
+        free(self._mean.data)
+
+    cdef int _add_word_grams(self) except -1 nogil:
+        cdef Tokens* tokens = &self.tokenizer.tokens
+        cdef Py_ssize_t total = self._history + tokens.count
+        cdef uint32_t* words = <uint32_t*>reserve(&self._word_keys, 4 * (total + 8))
+        self.row.keys = <uint32_t*>reserve(&self._keys, 4 * (self.row.count + self.ngrams * tokens.count + 8))
+        cdef Grams grams = Grams(
+            tokens.hashes, words, tokens.count, self._history, self.ngrams, self.sieve, self.row.keys + self.row.count
+        )
+        if use_avx2:
+            _word_grams_avx2(&grams)
+        else:
+            _word_grams_portable(&grams)
+        self.row.count = grams.out - self.row.keys
+        self._history = min(total, self.ngrams - 1)
+        memmove(words, words + total - self._history, 4 * self._history)
+        return 0
+
+    cdef int _add_char_grams(self) except -1 nogil:
+        """The n-grams of each word of two or more characters, with its start and end as characters too."""
+        cdef Tokens* tokens = &self.tokenizer.tokens
+        cdef uint8_t[LONGEST_SPELLED_WORD + 32] word
+        cdef uint8_t[LONGEST_SPELLED_WORD + 4] edges
+        cdef Py_ssize_t token, i, size, chars, n, count = self.row.count
+        cdef uint32_t* keys = self.row.keys
+        memset(word, 0, sizeof(word))
+        for token in range(tokens.count):
+            size, chars = token_size(tokens, token), 0
+            if size > LONGEST_SPELLED_WORD:
+                continue
+            memcpy(&word[1], tokens.text + tokens.starts[token], size)
+            word[0] = word[size + 1] = c" "
+            for i in range(size + 2):
+                edges[chars] = i
+                chars += not is_continuation(word[i])
+            edges[chars] = size + 2
+            keys = <uint32_t*>reserve(&self._keys, 4 * (count + chars * self.longest_chars))
+            for n in range(self.shortest_chars, self.longest_chars + 1 if chars > 3 else 0):
+                for i in range(chars - n + 1):
+                    keys[count] = hash_bytes(&word[edges[i]], edges[i + n] - edges[i]) >> 34
+                    count += 1
+        self.row.keys, self.row.count = keys, count
+        return 0
+
+    cdef int _merge_repeats(self, Py_ssize_t counted) except -1 nogil:
+        """Leave each key once. The first `counted` keys have their counts already."""
+        cdef Py_ssize_t i
+        if self.term_value != PRESENCE:
+            self.row.values = <float*>reserve(&self._counts, 4 * self.row.count)
+            for i in range(counted, self.row.count):
+                self.row.values[i] = 1
+        self.row.keys = <uint32_t*>reserve(&self._keys, 4 * (self.row.count + 8))
+        self.row.count = remove_repeats(self.row.keys, self.row.values, self.row.count, &self._scratch)
+        return 0
+
+    cdef int read(self, const uint8_t* text, Py_ssize_t size) except -1 nogil:
+        """Fill self.row. Memory follows the distinct features of a long text, not its length."""
+        cdef Row* row = &self.row
+        cdef Tokens* tokens = &self.tokenizer.tokens
+        cdef Py_ssize_t i, window, merged = 0
+        row.count = row.tokens = row.known_tokens = self._history = 0
+        memset(row.mean, 0, 8 * self.dimension)
+        while size:
+            window = self.tokenizer.window(text, size)
+            self.tokenizer.read(text, window)
+            text, size = text + window, size - window
+            row.tokens += tokens.count
+            if self.dimension:
+                row.known_tokens += self.words.add_vectors(
+                    tokens.hashes, tokens.count, row.mean, &self._rows, &self._scratch
+                )
+            if self.ngrams:
+                self._add_word_grams()
+            if self.longest_chars:
+                self._add_char_grams()
+            if row.count > (merged + merged // 2 if size else merged):
+                self._merge_repeats(merged)
+                merged = row.count
+        cdef double share = 1.0 / max(1, row.known_tokens)
+        for i in range(self.dimension):
+            row.mean[i] *= share
+        for i in range(row.count if self.term_value == LOG_COUNT else 0):
+            if row.values[i] > 1:
+                row.values[i] = 1 + log(row.values[i])
+        return 0
+
+    cdef int adopt(self, const uint32_t* keys, Py_ssize_t count) except -1 nogil:
+        """Fill self.row with keys that come from no text."""
+        self.row.count = count
+        memcpy(reserve(&self._keys, 4 * count), keys, 4 * count)
+        return self._merge_repeats(0)
+
+    def means(self, Column texts, real[:, ::1] out):
+        """Write the mean vector of each text."""
+        cdef Py_ssize_t row, i
+        with nogil:
+            for row in range(texts.count):
+                self.read(texts.cell(row), texts.size(row))
+                for i in range(self.dimension):
+                    out[row, i] = <real>self.row.mean[i]
+
+    def sparse(self, Column texts):
+        """The texts' n-grams as compressed sparse rows: offsets, keys, and values (None for presence)."""
+        cdef Memory keys = Memory(), values = Memory()
+        cdef Py_ssize_t row, size = 0, added
+        offsets = np.zeros(texts.count + 1, np.int64)
+        cdef int64_t[::1] offset = offsets
+        with nogil:
+            for row in range(texts.count):
+                self.read(texts.cell(row), texts.size(row))
+                added = 4 * self.row.count
+                if added:
+                    memcpy(<char*>reserve(&keys.buffer, size + added) + size, self.row.keys, added)
+                if added and self.term_value != PRESENCE:
+                    memcpy(<char*>reserve(&values.buffer, size + added) + size, self.row.values, added)
+                size += added
+                offset[row + 1] = size // 4
+        counts = None if self.term_value == PRESENCE else values.array(size // 4, np.float32)
+        return offsets, keys.array(size // 4, np.uint32), counts
+
+    def trace(self, bytes text):
+        """Every occurrence of an n-gram: its key, and (first token, tokens, first character, characters).
+
+        The last two are 0 for word n-grams. Characters are counted in the token with a space at each end.
+        """
+        cdef Tokens* tokens = &self.tokenizer.tokens
+        cdef Py_ssize_t n, i, done = 0
+        self.tokenizer.read(text, len(text))
+        self.row.count = self._history = 0
+        if self.ngrams:
+            self._add_word_grams()
+        if self.longest_chars:
+            self._add_char_grams()
+        keys, places = np.empty(self.row.count, np.uint32), np.zeros((self.row.count, 4), np.int64)
+        cdef uint32_t[::1] key = keys
+        cdef int64_t[:, ::1] place = places
+        for i in range(self.row.count):
+            key[i] = self.row.keys[i]
+        for n in range(1, self.ngrams + 1):
+            for i in range(tokens.count - n + 1):
+                place[done, 0], place[done, 1], done = i, n, done + 1
+        for token in range(tokens.count if self.longest_chars else 0):
+            word = (tokens.text + tokens.starts[token])[:token_size(tokens, token)]
+            chars = len(word.decode()) + 2
+            if chars > 3 and len(word) <= LONGEST_SPELLED_WORD:
+                for n in range(self.shortest_chars, self.longest_chars + 1):
+                    for i in range(chars - n + 1):
+                        place[done, 0], place[done, 1], place[done, 2], place[done, 3], done = token, 1, i, n, done + 1
+        return keys, places

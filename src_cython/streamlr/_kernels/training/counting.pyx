@@ -1,0 +1,78 @@
+"""Counting feature keys in fixed memory."""
+
+cimport cython
+from libc.stdint cimport uint32_t, uint64_t
+
+from ..base.simd cimport prefetch
+
+import numpy as np
+
+
+cdef enum:
+    LOOKAHEAD = 24
+
+
+@cython.final
+cdef class KeyCounter:
+    """Counts up to `capacity` different keys exactly. When it is full, the rarest half is forgotten."""
+
+    cdef object _entries
+    cdef uint32_t[:, ::1] _table  # key and count; a count of 0 is an empty slot
+    cdef Py_ssize_t _size, _capacity
+
+    def __init__(self, Py_ssize_t capacity):
+        self._capacity = capacity
+        self._table = self._entries = np.zeros((capacity + capacity // 2 + 1, 2), np.uint32)
+
+    cdef Py_ssize_t _add_until_full(self, const uint32_t* keys, const uint32_t* counts, Py_ssize_t size) noexcept nogil:
+        cdef uint32_t* table = &self._table[0, 0]
+        cdef uint64_t slot, slots = self._table.shape[0]
+        cdef Py_ssize_t i
+        for i in range(size):
+            if self._size == self._capacity:
+                return i
+            prefetch(table + 2 * (<uint32_t>(keys[min(i + LOOKAHEAD, size - 1)] * 0x9E3779B1U) * slots >> 32))
+            slot = <uint32_t>(keys[i] * 0x9E3779B1U) * slots >> 32
+            while min(table[2 * slot] ^ keys[i], table[2 * slot + 1]):
+                slot = slot + 1 if slot + 1 < slots else 0
+            self._size += table[2 * slot + 1] == 0
+            table[2 * slot] = keys[i]
+            table[2 * slot + 1] += counts[i] if counts != NULL else 1
+        return size
+
+    def add(self, const uint32_t[::1] keys, const uint32_t[::1] counts=None):
+        """Count each key once, or counts[i] times. How the keys are cut into calls changes nothing."""
+        cdef Py_ssize_t done = 0
+        cdef const uint32_t* times = NULL
+        while done < keys.shape[0]:
+            if self._size == self._capacity:
+                kept = self.most_common(self._capacity // 2)
+                self._entries[:] = self._size = 0
+                self.add(*kept)
+            if counts is not None:
+                times = &counts[done]
+            with nogil:
+                done += self._add_until_full(&keys[done], times, keys.shape[0] - done)
+
+    def most_common(self, Py_ssize_t limit):
+        """The keys and their counts, most common first. Ties go to words, then to word n-grams."""
+        order = self._entries.view(np.uint64)[:, 0]
+        # Most keys are rare, so leaving out those that cannot make the cut saves most of the sorting.
+        floor = 1
+        while floor < 4 and np.count_nonzero(self._entries[:, 1] > floor) >= limit:
+            floor += 1
+        order = order[self._entries[:, 1] >= floor]
+        halves = order.view(np.uint32).reshape(-1, 2)
+        _swap_kind_order(halves[:, 0])
+        order.sort()
+        best = halves[::-1][:limit]
+        keys = best[:, 0].copy()
+        _swap_kind_order(keys)
+        return keys, best[:, 1].copy()
+
+
+def _swap_kind_order(uint32_t[:] keys):
+    """Exchange the kind bits 01 and 11, so that words sort above all else."""
+    cdef Py_ssize_t i
+    for i in range(keys.shape[0]):
+        keys[i] ^= (keys[i] & 0x40000000U) << 1

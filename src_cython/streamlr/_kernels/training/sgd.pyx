@@ -1,0 +1,241 @@
+"""Stochastic gradient descent over packed rows: the one learning loop, for every loss and penalty."""
+
+cimport cython
+from libc.math cimport sqrtf
+from libc.stdint cimport int64_t, uint32_t
+
+from ..model.linear cimport Sparse, dot, row_factor, sum_cells
+from ..model.losses cimport HINGE, LOGISTIC, PERCEPTRON, SQUARED, Loss, loss_and_gradient
+from .rows cimport Packed, prefetch_rare, targets_of, unpack_dense, unpack_places, values_of
+from ..base.simd cimport avx2_void, float8, load8, portable_void, prefetch, splat8, store8, unlikely, use_avx2
+
+import numpy as np
+
+cdef dict LOSSES = {"logistic": LOGISTIC, "hinge": HINGE, "perceptron": PERCEPTRON, "squared": SQUARED}
+
+
+cdef struct State:
+    float* cells  # outputs + 1 for each feature; see linear.pxd
+    float* dense  # outputs x dimension
+    float* bias
+    size_t features, outputs, dimension
+    Loss loss
+    bint normalize
+    double bias_rate, l2, l1
+    double shrink  # L2 multiplies this one number, not every weight
+    double l1_owed  # what L1 would by now have taken from a weight that never reached zero
+    float* cells_paid  # what it has taken from each weight, with its sign
+    float* dense_paid
+
+
+cdef struct Scratch:
+    float* scores
+    float* step
+    float* vector
+    uint32_t* places
+
+
+cdef struct Pass:
+    const uint32_t* words
+    const int64_t* starts
+    size_t count, steps_done
+    double rate, rate_change
+    Scratch scratch
+    double loss
+
+
+cdef inline float _pay_l1(float weight, float* paid, double owed) noexcept nogil:
+    """The cumulative penalty of Tsuruoka, Tsujii and Ananiadou (2009): it never carries a weight past zero."""
+    cdef float after = weight
+    if weight > 0:
+        after = max(0, weight - (owed + paid[0]))
+    elif weight < 0:
+        after = min(0, weight + (owed - paid[0]))
+    paid[0] += after - weight
+    return after
+
+
+cdef inline void _pay_feature(State* s, size_t place) noexcept nogil:
+    cdef double owed = s.l1_owed * sqrtf(s.cells[place])
+    cdef size_t k
+    for k in range(place + 1, place + 1 + s.outputs):
+        s.cells[k] = _pay_l1(s.cells[k], s.cells_paid + k, owed)
+
+
+cdef inline void _pay_dense(State* s) noexcept nogil:
+    cdef size_t i
+    for i in range(s.outputs * s.dimension):
+        s.dense[i] = _pay_l1(s.dense[i], s.dense_paid + i, s.l1_owed)
+
+
+cdef void _settle(State* s) noexcept nogil:
+    """Apply to every weight the penalties that were put off."""
+    cdef size_t feature, i, width = s.outputs + 1
+    if s.l1:
+        for feature in range(s.features):
+            _pay_feature(s, feature * width)
+        _pay_dense(s)
+    if s.shrink != 1:
+        for feature in range(s.features):
+            for i in range(feature * width + 1, (feature + 1) * width):
+                s.cells[i] *= s.shrink
+                if s.l1:
+                    s.cells_paid[i] *= s.shrink
+        for i in range(s.outputs * s.dimension):
+            s.dense[i] *= s.shrink
+            if s.l1:
+                s.dense_paid[i] *= s.shrink
+        s.l1_owed, s.shrink = s.l1_owed * s.shrink, 1
+
+
+cdef inline void _move_cells(float* cells, Sparse row, size_t outputs, const float* step, float factor) noexcept nogil:
+    cdef size_t i, k
+    cdef float* feature
+    cdef float amount = step[0] * factor
+    cdef float8 spread
+    if outputs == 1 and row.values == NULL:
+        for i in range(row.count):
+            feature = cells + row.places[i]
+            feature[1] -= amount * feature[0]
+        return
+    for i in range(row.count):
+        feature = cells + row.places[i]
+        amount = factor * feature[0] * (1 if row.values == NULL else row.values[i])
+        spread = splat8(amount)
+        for k in range(0, outputs, 8):  # `step` is zero past the last output
+            store8(feature + 1 + k, load8(feature + 1 + k) - spread * load8(step + k))
+
+
+cdef inline void _move_dense(float* weights, const float* row, size_t size, float step) noexcept nogil:
+    cdef size_t i
+    cdef float8 spread = splat8(step)
+    for i in range(size // 8):
+        store8(weights + 8 * i, load8(weights + 8 * i) - spread * load8(row + 8 * i))
+    for i in range(size - size % 8, size):
+        weights[i] -= step * row[i]
+
+
+cdef inline double _visit(State* s, const Packed* row, double rate, Scratch scratch) noexcept nogil:
+    """Score one row, step against its gradient, and return its loss."""
+    cdef float* scores = scratch.scores
+    cdef float* step = scratch.step
+    cdef const float* vector = unpack_dense(row, s.dimension, scratch.vector)
+    cdef Sparse sparse = Sparse(scratch.places, values_of(row), unpack_places(row, s.outputs + 1, scratch.places))
+    cdef float factor = row_factor(sum_cells(s.cells, sparse, s.outputs, scores), s.normalize)
+    cdef size_t k, i
+    cdef bint moves = False
+    for k in range(s.outputs):
+        scores[k] *= factor
+        if s.dimension:
+            scores[k] += dot(s.dense + k * s.dimension, vector, s.dimension)
+        scores[k] = scores[k] * <float>s.shrink + s.bias[k]
+    cdef double loss = loss_and_gradient(s.loss, scores, s.outputs, targets_of(row), row.target_count, step)
+    if rate == 0:
+        return row.weight * loss
+
+    s.shrink *= 1 - rate * s.l2
+    cdef float bias_size = rate * row.weight * s.bias_rate, size = rate * row.weight / s.shrink
+    for k in range(s.outputs):
+        s.bias[k] -= bias_size * step[k]
+        step[k] *= size
+        moves |= step[k] != 0
+    if moves:
+        _move_cells(s.cells, sparse, s.outputs, step, factor)
+        for k in range(s.outputs if s.dimension else 0):
+            if step[k] != 0:
+                _move_dense(s.dense + k * s.dimension, vector, s.dimension, step[k])
+    if s.l1:
+        s.l1_owed += rate * s.l1 / s.shrink
+        for i in range(sparse.count):
+            _pay_feature(s, sparse.places[i])
+        _pay_dense(s)
+    if unlikely(s.shrink < 1e-6):
+        _settle(s)
+    return row.weight * loss
+
+
+cdef inline const Packed* _row(const Pass* p, size_t step) noexcept nogil:
+    return <const Packed*>(p.words + p.starts[min(step, p.count - 1)])
+
+
+cdef inline void _run(State* s, Pass* p) noexcept nogil:
+    cdef size_t i, line
+    cdef double rate
+    cdef const Packed* row
+    for i in range(p.count):
+        prefetch(_row(p, i + 6))
+        row = _row(p, i + 3)
+        for line in range(16, <size_t>min(row.size + 15, 512), 16):
+            prefetch(<const uint32_t*>row + line)
+        if s.outputs == 1:  # wider cells are fetched ahead as they are summed
+            prefetch_rare(_row(p, i + 1), 2, s.cells)
+        rate = p.rate + (p.steps_done + i) * p.rate_change
+        p.loss += _visit(s, _row(p, i), rate, p.scratch)
+
+
+cdef avx2_void _run_avx2(State* s, Pass* p) noexcept nogil:
+    _run(s, p)
+
+
+cdef portable_void _run_portable(State* s, Pass* p) noexcept nogil:
+    _run(s, p)
+
+
+cdef float* _address(array):
+    cdef float[::1] flat = array.reshape(-1)
+    return &flat[0] if flat.shape[0] else NULL
+
+
+@cython.final
+cdef class Descent:
+    """Updates the given float32 arrays in place. `cells` must be followed by 8 floats of slack.
+
+    With L1, `cells_paid` and `dense_paid` have the shapes of the weights, and l1_owed[0] is kept too.
+    """
+
+    cdef State state
+    cdef object _arrays
+    cdef double[::1] _l1_owed
+    cdef Scratch _scratch
+
+    def __init__(
+        self, cells, dense, bias, cells_paid, dense_paid, double[::1] l1_owed, *, str loss, bint independent,
+        float cost, bint normalize, double bias_rate, double l2, double l1,
+    ):
+        scores, step = np.zeros((2, len(bias) + 16), np.float32)
+        vector, places = np.empty(dense.shape[1], np.float32), np.empty(len(cells), np.float32)
+        self._arrays = cells, dense, bias, cells_paid, dense_paid, scores, step, vector, places
+        self._scratch = Scratch(_address(scores), _address(step), _address(vector), <uint32_t*>_address(places))
+        self._l1_owed = l1_owed
+        self.state = State(
+            _address(cells), _address(dense), _address(bias), len(cells), len(bias), dense.shape[1],
+            Loss(LOSSES[loss], independent, cost if loss == "hinge" else 0), normalize, bias_rate, l2, l1, 1, 0,
+            _address(cells_paid), _address(dense_paid),
+        )
+
+    def run(
+        self, const uint32_t[::1] words, const int64_t[::1] starts, double loss=0, double rate=0,
+        double rate_change=0, size_t steps_done=0,
+    ):
+        """Visit the rows at `starts`, and return `loss` plus their weighted losses. A rate of 0 only measures.
+
+        The rate of a step is rate + rate_change * (the steps before it).
+        """
+        cdef Pass job = Pass(NULL, NULL, starts.shape[0], steps_done, rate, rate_change, self._scratch, loss)
+        if job.count:
+            job.words, job.starts = &words[0], &starts[0]
+        self.state.l1_owed = self._l1_owed[0]
+        with nogil:
+            if use_avx2:
+                _run_avx2(&self.state, &job)
+            else:
+                _run_portable(&self.state, &job)
+        self._l1_owed[0] = self.state.l1_owed
+        return job.loss
+
+    def settle(self):
+        """Bring the arrays up to date; until then the penalties are only partly applied."""
+        self.state.l1_owed = self._l1_owed[0]
+        with nogil:
+            _settle(&self.state)
+        self._l1_owed[0] = self.state.l1_owed

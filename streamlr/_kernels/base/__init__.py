@@ -1,0 +1,1 @@
+"""Buffers, columns of bytes and vector instructions: what all kernels share."""

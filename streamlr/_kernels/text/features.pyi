@@ -1,0 +1,25 @@
+from enum import IntEnum
+
+import numpy as np
+
+from streamlr._kernels.base.columns import Column
+from streamlr._kernels.text.words import WordTable
+
+class TermValue(IntEnum):
+    PRESENCE = 0
+    COUNT = 1
+    LOG_COUNT = 2
+
+class Featurizer:
+    def __init__(
+        self,
+        ngrams: int = 0,
+        shortest_chars: int = 0,
+        longest_chars: int = 0,
+        term_value: TermValue = ...,
+        words: WordTable | None = None,
+        verbatim: bool = False,
+    ) -> None: ...
+    def means(self, texts: Column, out: np.ndarray) -> None: ...
+    def sparse(self, texts: Column) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]: ...
+    def trace(self, text: bytes) -> tuple[np.ndarray, np.ndarray]: ...

@@ -1,0 +1,9 @@
+import numpy as np
+
+from streamlr._kernels.base.columns import Column
+
+class Tokenizer:
+    def __init__(self, verbatim: bool = False) -> None: ...
+    def split(self, text: bytes) -> list[bytes]: ...
+
+def hash_words(words: Column) -> tuple[np.ndarray, np.ndarray]: ...

@@ -1,9 +1,0 @@
-import numpy as np
-
-from .columns import Column
-
-class Tokenizer:
-    def __init__(self, verbatim: bool = False) -> None: ...
-    def split(self, text: bytes) -> list[bytes]: ...
-
-def hash_words(words: Column) -> tuple[np.ndarray, np.ndarray]: ...

@@ -1,0 +1,1 @@
+"""Counting, packing, shuffling and SGD."""

@@ -1,0 +1,22 @@
+"""Functions of the Python API that join several layers."""
+
+from typing import Any
+
+from streamlr.model.model import Model, load
+from streamlr.options import InputOptions, expect_no_others
+from streamlr.reading import preview as previewing
+from streamlr.reading.records import Request
+from streamlr.system.outputs import PathName
+
+
+def preview(
+    source: Any, model: Model | PathName | None = None, multi_label: bool | None = None, **options: Any
+) -> dict[str, Any]:
+    """How the source would be read, from its first rows. The options and the keys are those of `streamlr preview`."""
+    reading = InputOptions.take(options)
+    expect_no_others(options)
+    request, is_multi_label = Request(reading), reading.implies_multi_label
+    if model is not None:
+        model = model if isinstance(model, Model) else load(model)
+        request, is_multi_label = model.request(reading), model.task == "multi-label"
+    return previewing.preview(source, request, is_multi_label if multi_label is None else multi_label)

@@ -1,0 +1,40 @@
+"""Stopping where an input could be read in several ways: what was seen, and the options that would settle it."""
+
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from streamlr.errors import DataError
+from streamlr.options import as_arguments
+from streamlr.reading.samples import Table
+from streamlr.system import terminal
+
+Choice = dict[str, Any]  # options by name
+
+_SHOWN_ROWS, _SHOWN_COLUMNS, _SHOWN_CHARACTERS = 4, 12, 30
+
+
+class UnclearError(DataError):
+    """Each of the choices gives one way to read the input."""
+
+    def __init__(self, cause: str, choices: Sequence[Choice] = (), shown: Table | str = "") -> None:
+        self.cause, self.choices = cause, list(choices)
+        self.shown = shown if isinstance(shown, str) else _first_rows(shown)
+        super().__init__(cause, self.choices, self.shown)
+
+    def __str__(self) -> str:
+        lines = [self.cause + "."]
+        if self.shown:
+            lines += ["Its first rows, as split:", *("  " + line for line in self.shown.split("\n"))]
+        if self.choices:
+            lines.append("To read it, use one of these:" if len(self.choices) > 1 else "To read it, use:")
+            lines += ["  " + terminal.printable(shlex.join(as_arguments(choice))) for choice in self.choices]
+        return "\n".join(lines)
+
+
+def _first_rows(table: Table) -> str:
+    columns = [[name, *table.cells(number)[:_SHOWN_ROWS]] for number, name in enumerate(table.names[:_SHOWN_COLUMNS])]
+    rows = [[terminal.shortened(cell, _SHOWN_CHARACTERS) for cell in row] for row in zip(*columns, strict=True)]
+    if len(table.names) > _SHOWN_COLUMNS:
+        rows[0].append(f"and {len(table.names) - _SHOWN_COLUMNS:,} more")
+    return terminal.table([*rows]) if rows else ""

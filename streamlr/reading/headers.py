@@ -1,0 +1,103 @@
+"""Whether a table's first row names its columns."""
+
+import re
+from collections.abc import Sequence
+
+from streamlr.reading.names import USUAL_LABEL_NAMES, USUAL_TEXT_NAMES, given_names, simplified
+from streamlr.reading.records import Request
+from streamlr.reading.samples import mean_words, repeat_themselves
+
+Row = list[str]
+
+_MOST_TITLE_ROWS = 10
+_LONGEST_NAME = 60
+_ROWS_THAT_DECIDE = 20  # below so many, one odd row could be chance
+_NAME = re.compile(r"""['"]?(?:[^\W\d][\w/()-]*(?:[ .][\w/()-]+)?|Unnamed: \d+)['"]?""")
+_WORDS = re.compile(r"""['"#\s]*\w[\w /.()-]*['"\s]*""")
+_DIGIT = re.compile(r"\d")
+
+
+def _filled(row: Row) -> int:
+    return len(row) - row.count("")
+
+
+def _could_be_names(row: Row) -> bool:
+    """Each cell is a word or two, such as v1, tweet_id or Review Body."""
+    return all(not cell or (len(cell) <= _LONGEST_NAME and _NAME.fullmatch(cell)) for cell in row)
+
+
+def _column(rows: list[Row], index: int) -> list[str]:
+    return [row[index] for row in rows if index < len(row) and row[index]]
+
+
+def _is_like_rows_below(row: Row, below: list[Row], known_labels: Sequence[str]) -> bool:
+    """It starts with a label, or a cell of it comes again in its column."""
+    if row[0] in known_labels and len(row) > 1:
+        return True
+    return any(cell == again != "" for other in below for cell, again in zip(row, other, strict=False))
+
+
+def _rows_below(rows: list[Row], index: int) -> list[Row]:
+    """Without repeats of this row, which joined files have."""
+    return [other for other in rows[index + 1 :] if other != rows[index]]
+
+
+def count_names(row: Row, request: Request) -> int:
+    """How many different usual names it has. One that the user or the model asks for counts twice."""
+    given = given_names(request)
+    words = {
+        simplified(cell) for cell in row if cell in given or (len(cell) <= _LONGEST_NAME and _WORDS.fullmatch(cell))
+    }
+    asked = words & set(map(simplified, given))
+    usual = words & (USUAL_TEXT_NAMES | USUAL_LABEL_NAMES)
+    return len(usual) + 2 * len(asked - usual)
+
+
+def named_header(rows: list[Row], request: Request) -> int | None:
+    """The row that has known column names. The narrower rows above it are titles."""
+    best, most, widest_above = None, 0, 0
+    for index, row in enumerate(rows[:_MOST_TITLE_ROWS]):
+        if _filled(row) > widest_above and (count := count_names(row, request)) > most:
+            # "review" or "comment" may also be a label or a whole text.
+            is_brief = _could_be_names(row) or (len(row) > 2 and all(len(cell.split()) <= 6 for cell in row))
+            if count > 1 or (is_brief and not _is_like_rows_below(row, _rows_below(rows, index), request.known_labels)):
+                best, most = index, count
+        widest_above = max(widest_above, _filled(row))
+    return best
+
+
+def first_full_row(rows: list[Row]) -> int:
+    """The first that is no title of one cell."""
+    is_wide = 2 * sum(_filled(row) > 1 for row in rows[1:]) >= len(rows[1:])
+    full = (index for index, row in enumerate(rows[:_MOST_TITLE_ROWS]) if _filled(row) > 1)
+    return next(full, 0) if is_wide else 0
+
+
+def _are_codes(cells: list[str]) -> bool:
+    """Numbers, dates or ids such as e17."""
+    return bool(cells) and all(_DIGIT.search(cell) and " " not in cell for cell in cells)
+
+
+def is_unusual_header(rows: list[Row], index: int, is_whole: bool, known_labels: Sequence[str]) -> bool | None:
+    """Whether a row without known names stands out from those below as names would. None where that is in doubt."""
+    row, below = rows[index], _rows_below(rows, index)
+    if len(row) > 1 and row[row[0] == "" :] == [str(number) for number in range(_filled(row))]:
+        return True  # as pandas writes a frame whose columns have no names
+    if not below or not _could_be_names(row) or _is_like_rows_below(row, below, known_labels):
+        return False
+    columns = [_column(below, number) for number in range(len(row))]
+    pairs = list(zip(row, columns, strict=True))
+    if not any(" " not in name and mean_words(cells) > 1.5 for name, cells in pairs) and len(row) <= 2:
+        return False  # no single word stands above sentences
+    if any(name and not _DIGIT.search(name) and _are_codes(cells) for name, cells in pairs) and len(below) > 1:
+        return True
+    if len(row) == 1:
+        return None if mean_words(columns[0]) > 3 else False
+    classes = [set(cells) for cells in columns if cells and repeat_themselves(cells)]
+    if len(row) == 2 and is_whole and any(len(labels) == 1 for labels in classes):
+        return False  # but for this row, the file would have one class
+    if len(below) >= _ROWS_THAT_DECIDE:
+        if any(map(_could_be_names, below)) and not classes:
+            return False
+        return True if any(len(labels) > 1 for labels in classes) or len(row) > 2 else None if classes else False
+    return False if _are_codes([row[0], *columns[0]]) and not classes else None

@@ -1,0 +1,86 @@
+"""How an input is read, as one plain value."""
+
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, NamedTuple
+
+from streamlr.errors import quoted
+
+
+class Dialect(NamedTuple):
+    """How a table's fields are written."""
+
+    delimiter: str = "\t"
+    quotes: bool | None = None  # as in CSV; never; or (None) only around a cell of one line that needs them
+    escape: str | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """inference.py makes it, parsers obey it, and a model stores it. Without a header, columns are named from "1"."""
+
+    format: str
+    encoding: str | None = None
+    dialect: Dialect | None = None
+    header: bool = False
+    width: int = 0  # the number of columns, or 0 if that is not known
+    text_columns: tuple[str, ...] = ()
+    label_columns: tuple[str, ...] = ()  # several are one column of 0 and 1 for each label
+    label_from: str | None = None
+    label_separator: str | None = None
+    label_marks: int = 0  # the length of a label cell that is a list of 0 and 1
+    label_names: tuple[str, ...] = ()  # what labels 0, 1, ... stand for
+    label_map: tuple[tuple[str, str], ...] = ()
+    exact_labels: bool = False
+
+    # These are about one file and one run, so no model stores them.
+    columns: tuple[str, ...] = ()
+    weight_column: str | None = None
+    kept_columns: tuple[str, ...] = ()
+    keys_beside_text: frozenset[str] = frozenset()
+    skipped_records: int = 0  # titles and the header
+    header_line: bytes = b""  # with its ending
+    fewest_fields: int = 0
+
+    def stored(self) -> "Layout":
+        """What a model keeps. Whether a TSV file happened to have quotes in its texts says nothing about the next."""
+        dialect = self.dialect and self.dialect._replace(quotes=self.dialect.quotes or None)
+        return replace(Layout(**{name: getattr(self, name) for name in _STORED}), dialect=dialect)
+
+    def as_facts(self) -> dict[str, Any]:
+        facts = {name: value for name, value in asdict(self.stored()).items() if name in _STORED}
+        return facts | {"dialect": facts["dialect"] and facts["dialect"]._asdict()}
+
+    @classmethod
+    def from_facts(cls, facts: dict[str, Any]) -> "Layout":
+        """Raises ValueError or TypeError if they make no sense."""
+        lists = {name: tuple(map(str, facts[name])) for name in ("text_columns", "label_columns", "label_names")}
+        label_map = tuple((str(key), str(label)) for key, label in facts["label_map"])
+        dialect = None if facts["dialect"] is None else Dialect(**facts["dialect"])
+        values: dict[str, Any] = facts | lists | {"label_map": label_map, "dialect": dialect}
+        layout = cls(**values)
+        characters = [layout.label_separator or ",", *([dialect.delimiter, dialect.escape or "\\"] if dialect else [])]
+        is_sound = set(facts) == set(_STORED) and all(type(one) is str and len(one) == 1 for one in characters)
+        if not is_sound or type(layout.width) is not int or type(layout.label_marks) is not int:
+            raise ValueError("its layout is malformed")
+        return layout
+
+    @property
+    def used_columns(self) -> list[str]:
+        weight = [self.weight_column] if self.weight_column else []
+        return list(dict.fromkeys([*self.text_columns, *self.label_columns, *weight, *self.kept_columns]))
+
+    def describe_columns(self) -> str:
+        """Such as: text from 'review', label from 'stars'."""
+
+        def listed(names: tuple[str, ...]) -> str:
+            return " and ".join(quoted(name) if self.header else f"column {name}" for name in names)
+
+        label = f"the {self.label_from} names" if self.label_from else listed(self.label_columns)
+        text = "each file" if self.format == "documents" else listed(self.text_columns)
+        return ", ".join(f"{what} from {where}" for what, where in (("text", text), ("label", label)) if where)
+
+
+_NAMES = [entry.name for entry in fields(Layout)]
+_STORED = _NAMES[: _NAMES.index("columns")]
+
+LABEL_THEN_TEXT = Layout("tsv", dialect=Dialect(), width=2, text_columns=("2",), label_columns=("1",))

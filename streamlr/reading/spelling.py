@@ -1,0 +1,106 @@
+"""One spelling for each label, and the labels that a cell holds."""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from streamlr.errors import quoted
+from streamlr.reading.layout import Layout
+
+NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+PLACEHOLDERS = {"none", "null", "nan", "n/a", "na", "#n/a", "<na>", "\\n", "?", "-", "inf", "infinity"}
+PLACEHOLDERS |= {"#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
+CELL_SEPARATOR = b"\x1f"  # between the cells of several label columns
+_WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:\.0*)?", re.ASCII)
+_FRACTION = re.compile(r"\+?(-?\d+\.\d*?[1-9])0{2,}", re.ASCII)  # "1.10" may be a code; "1.500000" is not
+_MARKS = dict.fromkeys(("1", "true", "yes", "y", "x"), True) | dict.fromkeys(
+    ("0", "false", "no", "n", "", "none"), False
+)
+_PRINTED_MEMBER = r"""(?:np\.\w+\()?(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([-+.\d]+|True|False))\)?"""
+
+
+def standard_label(text: str, exact: bool = False) -> str:
+    """Unless `exact`, a number has one spelling: 1.0 and +1 are 1."""
+    text = unicodedata.normalize("NFC", text.strip().strip("\ufeff\u200b"))
+    if exact:
+        return text
+    if NUMBER.fullmatch(plain := unicodedata.normalize("NFKC", text)):
+        text = f"{float(plain):.15g}" if re.search("[eE][-+]", plain) else plain  # "1e5" may be a code
+    number = _WHOLE_NUMBER.fullmatch(text) or _FRACTION.fullmatch(text)
+    return number[1] if number else text
+
+
+def label_key(text: str) -> str:
+    return standard_label(text).casefold()
+
+
+def sorted_labels(labels: Iterable[str]) -> list[str]:
+    """Numbers by value, then words."""
+    return sorted(labels, key=lambda label: (float(label) if NUMBER.fullmatch(label) else math.inf, label.casefold()))
+
+
+def find_label(labels: Sequence[str], wanted: str) -> int | None:
+    keys = [label.casefold() for label in labels]
+    return next((keys.index(key) for key in (wanted.casefold(), label_key(wanted)) if key in keys), None)
+
+
+def _marked(names: Iterable[Any], marks: Iterable[Any]) -> list[str]:
+    """The names whose mark is 1 or true."""
+    found = []
+    for name, mark in zip(names, marks, strict=True):
+        if (is_set := _MARKS.get(label_key(str(mark)))) is None:
+            raise ValueError(f"{quoted(str(name))} is marked {quoted(str(mark))}, not 0 or 1")
+        if is_set:
+            found.append(str(name))
+    return found
+
+
+def list_members(cell: str) -> list[str] | None:
+    """Of a list as JSON, Python or NumPy writes it: ["a", "b"], ['a', 'b'], ['a' 'b'] or [1 2]. Or else None."""
+    if cell[:1] + cell[-1:] != "[]":
+        return None
+    try:
+        return ["" if member is None else str(member) for member in json.loads(cell, parse_float=str)]
+    except (RecursionError, ValueError):
+        if re.sub(_PRINTED_MEMBER, "", cell[1:-1]).strip(", \r\n"):
+            return None
+    return [re.sub(r"\\(.)", r"\1", "".join(groups)) for groups in re.findall(_PRINTED_MEMBER, cell)]
+
+
+def _marked_keys(cell: str) -> list[str] | None:
+    """Of an object such as {"good": 1, "bad": 0}, as JSON or Python writes it. None if it is not one."""
+    if cell[:1] + cell[-1:] != "{}":
+        return None
+    import ast
+
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            marks = parse(cell)
+        except (MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
+            continue
+        return _marked(marks, marks.values()) if isinstance(marks, dict) else sorted(map(str, marks))
+    return None
+
+
+def labels_in(cell: str, layout: Layout, is_multi_label: bool) -> list[str] | None:
+    """A cell's labels as they are written, or None if it is empty. Raises ValueError with the reason for a bad one."""
+    if len(layout.label_columns) > 1 and not layout.label_from:
+        marks = cell.split(CELL_SEPARATOR.decode())
+        return _marked(layout.label_columns, marks) if any(map(str.strip, marks)) else None
+    cell = cell.strip()
+    if cell.startswith("__label__"):
+        return [label.strip(",") for label in cell.replace("__label__", " ").split()] or None
+    members = list_members(cell)
+    if layout.label_marks and cell:
+        if members is None or len(members) != layout.label_marks:
+            raise ValueError(f"expected a list of {layout.label_marks} marks, each 0 or 1, as in the first rows")
+        return _marked(range(len(members)), members)
+    if members is not None or (members := _marked_keys(cell)) is not None:
+        return members
+    if not is_multi_label and not layout.label_separator:
+        return [cell] if cell else None
+    inside = cell[1:-1] if cell[:1] + cell[-1:] == "[]" else cell
+    return [member for member in inside.split(layout.label_separator or ",") if member.strip()] or None
