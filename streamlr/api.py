@@ -6,7 +6,7 @@ from streamlr.model.model import Model, load
 from streamlr.options import InputOptions, expect_no_others
 from streamlr.reading import preview as previewing
 from streamlr.reading.records import Request
-from streamlr.system.outputs import PathName
+from streamlr.system.kinds import PathName
 
 
 def preview(

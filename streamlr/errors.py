@@ -23,12 +23,17 @@ class GateError(StreamlrError):
     exit_code = 3
 
 
+def _harmless(message: str) -> str:
+    """A file's name may hold what a terminal would obey."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message)
+
+
 def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+        return _harmless(f"{error.filename}: {error.strerror}") if error.filename else error.strerror
     if isinstance(error, MemoryError):
         return "out of memory; when training, a smaller --memory helps"
-    return str(error)
+    return _harmless(str(error))
 
 
 def quoted(text: str, longest: int = 40) -> str:
@@ -40,4 +45,4 @@ def note(message: str) -> None:
     """Report something about the data that the user should know, but that stops nothing."""
     import logging
 
-    logging.getLogger("streamlr").warning(message)
+    logging.getLogger("streamlr").warning(_harmless(message))

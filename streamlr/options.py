@@ -181,6 +181,9 @@ class RunOptions(Options):
     threads: int | None = option(None, int, "Worker threads. Default: the CPUs available.", "N", (1, 1024))
     temp_dir: str | None = option(None, os.fspath, "Where temporary files go. Default: $TMPDIR or /var/tmp.", "DIR")
     scheduler: str | None = option(None, str, "Spread the work over this Dask cluster.", "ADDRESS")
+    worker_wait: float = option(
+        60.0, float, "Give up when the cluster has had no worker for so long.", "SECONDS", (0, math.inf)
+    )
 
 
 @dataclass(frozen=True)

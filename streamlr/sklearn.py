@@ -1,7 +1,7 @@
 """Estimators that take raw texts, for scikit-learn's pipelines and searches."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from streamlr.model.model import Model
 from streamlr.options import Recipe
+from streamlr.reading.records import is_missing
 from streamlr.reading.spelling import PLACEHOLDERS, standard_label
 from streamlr.system.extras import require
 from streamlr.training.train import train_with_labels
@@ -28,7 +29,16 @@ _DEFAULTS = {"vectors": None, **_RECIPE_DEFAULTS, "threads": None, "temp_dir": N
 def _texts(X: Any) -> Any:
     if isinstance(X, str):
         raise ValueError("expected an iterable of texts, not one string")
-    return column_or_1d(np.asarray(X, object)) if getattr(X, "ndim", 1) != 1 else X
+    if hasattr(X, "toarray"):
+        raise ValueError("expected texts, not a sparse matrix; this estimator makes its own features")
+    return _checked(column_or_1d(np.asarray(X, object)) if len(getattr(X, "shape", "1")) != 1 else X)
+
+
+def _checked(texts: Iterable[Any]) -> Iterator[Any]:
+    for text in texts:
+        if not (isinstance(text, str | bytes) or is_missing(text)):
+            raise ValueError(f"expected texts, but one is of type {type(text).__name__}")
+        yield text
 
 
 class _TakesText(BaseEstimator):
@@ -68,6 +78,8 @@ class TextClassifier(ClassifierMixin, _TakesText):
         ) < len(names):
             names = list(map(str, range(len(classes))))
         if isinstance(given := options.get("class_weight"), dict):
+            if unknown := [label for label in given if label not in classes.tolist()]:
+                raise ValueError(f"class_weight names {unknown[0]!r}, which is not among the classes")
             options["class_weight"] = {
                 name: given[label] for name, label in zip(names, classes.tolist(), strict=True) if label in given
             }
@@ -88,6 +100,8 @@ class TextClassifier(ClassifierMixin, _TakesText):
         # One batch says too little about the classes for the supervised weight, or for calibration.
         options |= {"epochs": options["epochs"] or 1, "supervised_weight": False, "calibrate": False}
         if hasattr(self, "model_"):
+            if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+                raise ValueError(f"classes must stay those of the first call, {self.classes_.tolist()}")
             return self._train(X, y, sample_weight, self.classes_, options | {"init": self.model_, "char_ngrams": None})
         options["char_ngrams"] = options["char_ngrams"] if options["char_ngrams"] != "auto" else "0"
         return self._train(X, y, sample_weight, np.unique(y if classes is None else classes), options)

@@ -18,8 +18,8 @@ from streamlr.reading.records import Records, Request
 from streamlr.reading.sources import map_records
 from streamlr.scoring.featurizing import vector_lines
 from streamlr.system.extras import require
+from streamlr.system.kinds import kind_of_file
 from streamlr.system.outputs import open_output, refuse_overwriting
-from streamlr.system.sections import kind_of_file
 from streamlr.system.spill import spill_folder
 from streamlr.training.corpus import Corpus
 from streamlr.training.fitting import pack_locally

@@ -21,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 import streamlr
 from streamlr.model import scorers
 from streamlr.sklearn import MeanVectorizer, TextClassifier
-from tests.support import ROWS, TEST_ROWS, TEXTS, cli, model_bytes, scoring_bytes, topic_rows, write
+from tests.support import ROWS, TEST_ROWS, TEXTS, cli, index_of, model_bytes, scoring_bytes, topic_rows, write
 
 LABELS, X = (list(column) for column in zip(*ROWS, strict=True))
 
@@ -164,3 +164,28 @@ def test_partial_fit():
     assert classifier.score(TEXTS, [label for label, _ in TEST_ROWS]) > 0.85
     with pytest.raises(ValueError, match="not among the classes"):
         classifier.partial_fit(["text"], ["neutral"])
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda: TextClassifier(class_weight={"neutral": 2}).fit(X, LABELS), "neutral"),
+        (lambda: TextClassifier().partial_fit(X, LABELS).partial_fit(X, LABELS, [*LABELS[:9], "other"]), "first call"),
+        (lambda: TextClassifier().fit(np.ones((len(X), 1)), LABELS), "expected texts"),
+        (lambda: TextClassifier().fit(X, LABELS).predict(np.ones((3, 1))), "expected texts"),
+    ],
+)
+def test_the_classifier_refuses_what_it_would_misread(misuse, message):
+    with pytest.raises(ValueError, match=message):
+        misuse()
+
+
+def test_a_pickle_never_follows_a_replaced_index_and_a_folded_model_needs_none(glove):
+    path = write("v.idx", Path(glove).read_bytes())
+    model = streamlr.train(ROWS, vectors=path)
+    pickled_vectorizer, pickled_model = pickle.dumps(MeanVectorizer(path).fit()), pickle.dumps(model)
+    os.replace(index_of("great 1 2\n").path, path)
+    with pytest.raises(streamlr.DataError, match="no longer the index"):
+        pickle.loads(pickled_vectorizer)
+    os.unlink(path)
+    assert pickle.loads(pickled_model).predict(TEXTS) == model.predict(TEXTS)

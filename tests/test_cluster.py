@@ -3,15 +3,20 @@
 import gzip
 import json
 import os
+import pickle
 import subprocess
 import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import streamlr
+from streamlr.cluster import client
+from streamlr.options import RunOptions
+from streamlr.system.spill import Spill
 from tests.support import (
     ROWS,
     STREAMLR,
@@ -26,15 +31,17 @@ from tests.support import (
 
 
 class Dask:
-    def __init__(self, folder, stack):
+    def __init__(self, folder, stack, workers=2):
         self._folder, self._stack, card = folder, stack, folder / "scheduler.json"
-        self._start("scheduler", "--port", "0", "--scheduler-file", card, "--dashboard-address", "127.0.0.1:0")
+        self.scheduler = self._start(
+            "scheduler", "--port", "0", "--scheduler-file", card, "--dashboard-address", "127.0.0.1:0"
+        )
         for _ in range(1200):
             if card.exists() and card.read_text().rstrip().endswith("}"):
                 break
             time.sleep(0.05)
         self.address = json.loads(card.read_text())["address"]
-        self.workers = [self.start_worker() for _ in range(2)]
+        self.workers = [self.start_worker() for _ in range(workers)]
 
     def _start(self, *arguments):
         command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1", "--no-dashboard"]
@@ -106,3 +113,93 @@ def test_a_killed_worker_changes_nothing(dask, model_path, command):
 def test_a_killed_client_resumes_to_the_same_model(dask):
     options = "--epochs", "12", "--shards", "2", "--no-calibrate", "--scheduler", dask.address
     expect_the_same_model_after_a_kill("train", write("rows.tsv", ROWS), *options)
+
+
+def test_documents_and_dropped_labels_equal_a_local_run(dask, model_path):
+    for number, (label, text) in enumerate(ROWS[:30]):
+        write(f"all/{label}/{number}.txt", text)
+    predict = ("predict", model_path, "all", "--format", "documents")
+    assert cli(*predict, "--scheduler", dask.address).out == cli(*predict).out
+    path = write(
+        "rows.tsv",
+        [("None" if number % 7 == 0 else label[1], text) for number, (label, text) in enumerate(topic_rows(700))],
+    )
+    cli("train", path, "-o", "m", "--skip-bad-rows", "--scheduler", dask.address)
+    assert [cli_json("info", "m")["training"]["rows"], cli_json("info", "m")["labels"]] == [600, ["0", "1", "2"]]
+
+
+def open_files():
+    return {os.path.realpath(f"/dev/fd/{name}") for name in os.listdir("/dev/fd")}
+
+
+def test_files_are_closed_before_a_worker_hears_of_them(dask, monkeypatch):
+    spill, seen = Spill(".", shared=True), []
+    spill.append(np.arange(3))
+    with client.connect(RunOptions(scheduler=dask.address)) as cluster:
+        submit = cluster._client.submit
+
+        def watching(function, task_path, *others, **settings):
+            seen.append({os.path.realpath(task_path), os.path.realpath(spill.path)} & open_files())
+            return submit(function, task_path, *others, **settings)
+
+        monkeypatch.setattr(cluster._client, "submit", watching)
+        [numbers] = cluster.stream(lambda count: [spill.read_into(np.empty(count, int), 0)], [3], "")
+    assert seen == [set()] and numbers.tolist() == [0, 1, 2]
+
+
+def test_another_python_on_a_worker_is_named_before_the_task_is_loaded(monkeypatch):
+    release = client._release()
+    monkeypatch.setattr(sys, "version_info", (3, 99))
+    assert "Python 3.99" in str(client._run_task(write("task", "not a pickle"), release, pickle.dumps(1)))
+
+
+def test_a_cluster_may_start_empty_and_grow():
+    from distributed import LocalCluster
+
+    def rendezvous(number):
+        """Ends only if all the tasks are under way at once, which is more than the first window."""
+        Path(folder, f"{number}.here").touch()
+        deadline = time.monotonic() + 60
+        while len(list(Path(folder).glob("*.here"))) < 6 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        yield time.monotonic() < deadline
+
+    folder = os.getcwd()
+    with LocalCluster(
+        n_workers=0, threads_per_worker=6, processes=False, host="127.0.0.1", dashboard_address=None
+    ) as empty:
+        empty.adapt(minimum=0, maximum=1, interval="100ms")
+        with client.connect(RunOptions(scheduler=empty.scheduler_address)) as cluster:
+            assert list(cluster.stream(rendezvous, range(6), "")) == [True] * 6
+
+
+@pytest.mark.parametrize(("victim", "message"), [("worker", "no workers"), ("scheduler", "lost the Dask scheduler")])
+def test_a_cluster_that_dies_ends_the_run_with_one_message(tmp_path, victim, message):
+    with ExitStack() as stack:
+        dask = Dask(tmp_path, stack, workers=1)
+        command = [
+            *STREAMLR,
+            "train",
+            write("rows.tsv", ROWS),
+            "-o",
+            "m",
+            "--epochs",
+            "9999",
+            "--scheduler",
+            dask.address,
+        ]
+        environment = os.environ | {"STREAMLR_WORKER_WAIT": "8", "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3s"}
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as run:
+            while sum(len(files) for _, _, files in os.walk(".")) < 6:  # until tasks are leaving results
+                assert run.poll() is None
+                time.sleep(0.01)
+            (dask.scheduler if victim == "scheduler" else dask.workers[0]).kill()
+            errors = run.communicate(timeout=120)[1]
+    assert (run.returncode, errors.count("\n"), os.listdir()) == (1, 1, ["rows.tsv"]) and message in errors
+
+
+def test_tls_without_certificates_is_one_message(model_path):
+    assert (
+        cli("predict", model_path, write("a.tsv", ROWS), "--scheduler", "tls://127.0.0.1:1", status=1).err.count("\n")
+        == 1
+    )

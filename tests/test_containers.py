@@ -108,6 +108,10 @@ def test_the_first_sheet_of_a_workbook(monkeypatch, model_path):
     ]
     with pytest.raises(DataError, match=r"book.xlsx, row 6: the row has no label"):
         read_rows("book.xlsx")
+    with pd.ExcelWriter("cover.xlsx") as book:
+        for sheet, cells in (("About", {"Exported today": []}), ("Rows", {"text": ["fine"]})):
+            pd.DataFrame(cells).to_excel(book, sheet_name=sheet, index=False)
+    assert "'About' holds no table" in cli("predict", model_path, "cover.xlsx", status=1).err
     monkeypatch.setattr(workbooks, "MAX_SHEET_CELLS", 10)
     with pytest.raises(DataError, match="limits of a workbook"):
         read_rows("book.xlsx")

@@ -105,7 +105,7 @@ def start_scoring_a_pipe(model_path):
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
     )
-    run.stdin.write(b"great food\n")
+    run.stdin.write(b"great food\n" * 200_000)  # more than a chunk, which a file's answers wait for
     run.stdin.flush()
     while not (os.path.exists(".out.streamlr-tmp") and os.path.getsize(".out.streamlr-tmp")):
         assert run.poll() is None
@@ -118,7 +118,9 @@ def test_a_second_run_says_so_and_a_replaced_model_does_no_harm(model_path):
         assert "another run" in cli("predict", "m", "-", "-o", "out", status=1).err
         write("m", "no longer a model")
         first.communicate(b"awful food\n")
-    assert Path("out").read_text() == cli("predict", model_path, "-", stdin="great food\nawful food\n").out
+    assert (
+        Path("out").read_text() == cli("predict", model_path, "-", stdin="great food\n" * 200_000 + "awful food\n").out
+    )
 
 
 def test_a_second_run_on_a_folder_says_so(model, model_path):
@@ -162,9 +164,14 @@ def test_fifty_kills_leave_no_wrong_file_and_the_rerun_finishes(model_path):
 
 def test_a_full_disk_leaves_the_earlier_output(model_path, glove):
     path, full = write("incoming/a.tsv", ROWS), [(resource.RLIMIT_FSIZE, 2000)]
-    for command in (("predict", model_path, path), ("train", path), ("featurize", path, "--vectors", glove)):
-        assert cli(*command, "-o", write("out.tsv", "old"), status=1, limits=full).err.count("\n") == 1
-        assert Path("out.tsv").read_text() == "old" and sorted(os.listdir()) == ["incoming", "out.tsv"]
+    for command, output, old in (
+        (("predict", model_path, path), "out.tsv", b"old"),
+        (("train", path), "m", Path(model_path).read_bytes()),
+        (("featurize", path, "--vectors", glove), "out.tsv", b"old"),
+    ):
+        assert cli(*command, "-o", write(output, old), status=1, limits=full).err.count("\n") == 1
+        assert Path(output).read_bytes() == old and sorted(os.listdir()) == ["incoming", output]
+        os.unlink(output)
     cli("predict", model_path, *FOLDER, status=1, limits=full)
     assert outputs() == {}
     cli("predict", model_path, *FOLDER)

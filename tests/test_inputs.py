@@ -138,7 +138,7 @@ def test_tsv_quotes_tabs_and_stray_returns_are_text():
 
 
 def test_label_spellings_merge(caplog):
-    labels = ["1", "1.0", "+1", "1.000e+00", " pos ", "Pos", "pos"]
+    labels = ["1", "1.0", "+1", "1.000e+00", " pos ", "Pos", "pos.", "ｐｏｓ"]
     assert streamlr.train([(label, "some text") for label in labels]).labels == ["1", "pos"]
     assert "'Pos' with 'pos'" in caplog.text
 

@@ -88,6 +88,7 @@ UNCLEAR = {
     "escaped.csv": "label,text\n" + "".join(f'{label},"\\"{text}\\", I said"\n' for label, text in SOME),
     "spaces.txt": "".join(f"{label} {text}\n" for label, text in SOME),
     "commas.txt": as_csv(SOME, None),
+    "title.tsv": tsv([("March report", ""), *SOME]),
     "two signs.csv": "".join(f"{label};{text.replace(',', '')}, I said\n" for label, text in SOME),
 }
 
@@ -100,7 +101,7 @@ def test_an_unclear_file_stops_with_its_first_rows_and_advice_that_works(name):
     for choice in choices:
         if name != "two signs.csv" or choice[1] == ";":  # the other reading has no classes to learn
             cli("train", name, *choice, "-o", "m")
-            rows = cli_json("preview", name, *choice)["rows"][:6]
+            rows = [row for row in cli_json("preview", name, *choice)["rows"] if row["text"]][:6]
             is_right.append(
                 all(row["labels"] == [y] and x[:9] in row["text"] for row, (y, x) in zip(rows, SOME, strict=False))
             )

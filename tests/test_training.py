@@ -184,10 +184,11 @@ def test_early_stopping_keeps_the_best_epoch():
     assert best["valid_loss"] == pytest.approx(-np.log(chances).mean(), rel=1e-5)
 
 
-def test_a_failed_gate_leaves_the_old_model():
-    train = ("train", write("rows.tsv", ROWS), "--valid", write("valid.tsv", TEST_ROWS), "-o", write("m", "old"))
+def test_a_failed_gate_leaves_the_old_model(model_path):
+    old = Path(model_path).read_bytes()
+    train = ("train", write("rows.tsv", ROWS), "--valid", write("valid.tsv", TEST_ROWS), "-o", write("m", old))
     assert "--min-accuracy" in cli(*train, "--min-accuracy", 0.999, status=3).err
-    assert Path("m").read_text() == "old" and len(os.listdir()) == 3
+    assert Path("m").read_bytes() == old and len(os.listdir()) == 3
     cli(*train, "--min-accuracy", 0.8)
     assert streamlr.load("m").history[0].keys() == {"epoch", "train_loss", "valid_loss"}
 

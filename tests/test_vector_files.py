@@ -114,7 +114,7 @@ def test_a_vector_file_is_indexed_once_and_again_when_it_changes():
     inode = os.stat(first.path).st_ino
     assert os.stat(streamlr.Vectors("v.txt").path).st_ino == inode
     assert streamlr.Vectors(write("v.txt", PLAIN + b"dog 7 8 9\n"))["dog"][0] == 7
-    assert not os.path.exists(first.path)
+    assert len(streamlr.Vectors(first.path)) == 3  # a saved model may refer to it
 
 
 def test_a_damaged_index_is_found_out(glove):
@@ -132,8 +132,10 @@ def test_similar(glove):
     assert "'zzz' has no vector" in cli("similar", glove, "zzz", status=1).err
 
 
-def test_a_stanford_name_is_downloaded_and_indexed_once(tmp_path, glove):
+def test_a_stanford_name_is_downloaded_until_it_is_whole_and_indexed_once(tmp_path, glove):
     archive, requests = zipped(**{"glove.6B.50d.txt": b"a 1\n", "glove.6B.300d.txt": PLAIN}), []
+
+    downloads = [archive[:-60] + bytes(60), archive]
 
     class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -145,7 +147,7 @@ def test_a_stanford_name_is_downloaded_and_indexed_once(tmp_path, glove):
 
         def do_GET(self):
             self.do_HEAD()
-            self.wfile.write(archive)
+            self.wfile.write(downloads.pop(0))
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -156,6 +158,7 @@ def test_a_stanford_name_is_downloaded_and_indexed_once(tmp_path, glove):
         }
         environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path / "hub")}
         train = ("train", write("rows.tsv", ROWS[:50]), "-o", "m", "--vectors")
+        assert "damaged" in cli(*train, "glove.6B.300d", env=environment, status=1).err
         assert cli(*train, "glove.6B.300d", env=environment).err == ""
         seen = len(requests)
         cli(*train, "glove.6B.300d", env=environment)

@@ -85,7 +85,7 @@ moved_index_option = option(
 
 def tell(message: str) -> None:
     """Say something to a person. With no terminal there is none, and cron would mail it."""
-    if sys.stderr.isatty() and not click.get_current_context().meta.get("quiet"):
+    if sys.stderr and sys.stderr.isatty() and not click.get_current_context().meta.get("quiet"):
         click.echo(message, err=True)
 
 

@@ -17,6 +17,7 @@ from streamlr.options import InputOptions, Options, RunOptions, flag
 from streamlr.reading.files import paths_of
 from streamlr.scoring.summary import enforce
 from streamlr.system.extras import require
+from streamlr.system.kinds import expect_fitting_name
 from streamlr.system.outputs import open_output, refuse_overwriting
 
 _RATING_GATES, _LABEL_GATES = {"max_rmse", "max_mae"}, {"min_macro_f1", "min_roc_auc", "max_log_loss"}
@@ -53,6 +54,8 @@ def evaluate(
     """Measure a model on labelled rows."""
     gates, reading, run = _Gates.take(options), InputOptions.take(options), RunOptions.take(options)
     refuse_overwriting([report], [model_path, *(paths_of(inputs) or ())])
+    if report:
+        expect_fitting_name(report, "a page of HTML", ["html"], compresses=False)
     model = load(model_path, options["vectors"])
     if unfit := set(gates.changed()) & (_LABEL_GATES if model.task == "rating" else _RATING_GATES):
         raise OptionError(f"{flag(min(unfit))} does not apply to this kind of model ({model.task})")
@@ -77,8 +80,10 @@ def evaluate(
                 save(figure, file, path)
     for entry in figures.get("classes", {}).values():
         entry.pop("curve", None)
-    common.show(figures, as_json, text.evaluation)
-    enforce(gates, figures | {"macro_f1": figures.get("macro", {}).get("f1")}, model_path)
+    try:
+        common.show(figures, as_json, text.evaluation)
+    finally:  # a reader that has gone must not save the model from its gates
+        enforce(gates, figures | {"macro_f1": figures.get("macro", {}).get("f1")}, model_path)
 
 
 @command("streamlr compare reviews.model tuned.model --on test.tsv")
@@ -88,7 +93,7 @@ def evaluate(
 )
 @option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Seed of the resampling. Default: 0.")
 @common.json_option
-@options_from(InputOptions, RunOptions, without=("temp_dir", "scheduler"))
+@options_from(InputOptions, RunOptions, without=("temp_dir", "scheduler", "worker_wait"))
 @common.quiet_option
 def compare(models: tuple[str, ...], inputs: tuple[str, ...], seed: int, as_json: bool, **options: Any) -> None:
     """Test whether one model is really better than another."""

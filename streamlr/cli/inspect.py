@@ -15,8 +15,9 @@ from streamlr.model.model import Model, load
 from streamlr.model.parts import read_parts
 from streamlr.reading.spelling import find_label
 from streamlr.system.extras import require
+from streamlr.system.kinds import kind_of_file
 from streamlr.system.outputs import open_output, refuse_overwriting
-from streamlr.system.sections import FORMAT_VERSION, Sections, kind_of_file
+from streamlr.system.sections import FORMAT_VERSION, Sections
 from streamlr.vectors.index import Vectors
 
 

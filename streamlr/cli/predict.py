@@ -16,12 +16,13 @@ from streamlr.reading.sources import with_trained_format
 from streamlr.scoring.predicting import Prediction
 from streamlr.scoring.rendering import OutputOptions
 from streamlr.scoring.summary import Gates, Tally, training_figures
+from streamlr.system.kinds import expect_fitting_name
 from streamlr.system.outputs import open_output, refuse_overwriting
 
 
 def _score_to_file(prediction: Prediction, inputs: tuple[str, ...], output: str, tally: Tally) -> list[BaseException]:
     try:
-        with open_output(output) as file:
+        with open_output(output, outlives_reader=prediction.measures) as file:
             prediction.write(inputs, file, output, tally)
             prediction.enforce_gates(tally, ", ".join(inputs))
     except (BrokenPipeError, OptionError):
@@ -62,13 +63,15 @@ def predict(
     settings = OutputOptions.take(options), Gates.take(options), RunOptions.take(options)
     read = [model_path, options["vectors"], *(paths_of(inputs) or ())]
     refuse_overwriting([None if output_dir else output or "-", summary], read)
+    if summary:
+        expect_fitting_name(summary, "the summary, as JSON", ["json", "text"], compresses=False)
     model, tally, files = load(model_path, options["vectors"]), Tally(), []
     reading = with_trained_format(inputs, reading, model.parts.layout)
     prediction = Prediction(model, reading, *settings, summarizes=bool(summary))
     if output_dir:
         os.makedirs(output_dir, exist_ok=True)  # first, since the summary may go there
     with ExitStack() as stack:
-        summary_file = stack.enter_context(open_output(summary)) if summary else None
+        summary_file = stack.enter_context(open_output(summary, outlives_reader=True)) if summary else None
         if output_dir is None:
             errors = _score_to_file(prediction, inputs, output or "-", tally)
         else:

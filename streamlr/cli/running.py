@@ -10,6 +10,7 @@ import click
 
 from streamlr.errors import StreamlrError, describe
 from streamlr.system import progress
+from streamlr.system.outputs import discard_output
 
 INTERRUPTED = 130
 
@@ -24,7 +25,8 @@ def complain(error: BaseException) -> None:
 def _status(command: click.Command, name: str) -> int:
     try:
         status = command.main(prog_name=name, standalone_mode=False)
-        sys.stdout.flush()
+        if sys.stdout:
+            sys.stdout.flush()
         return status or 0
     except click.ClickException as error:
         error.show()
@@ -53,7 +55,17 @@ class Command(click.Command):
             raise click.Abort from None
 
 
+def _occupy_closed_descriptors() -> None:
+    """Or the next file to be opened would become a standard stream. Reading or writing them still fails."""
+    for descriptor, useless_mode in ((0, os.O_WRONLY), (1, os.O_RDONLY), (2, os.O_RDONLY)):
+        try:
+            os.fstat(descriptor)
+        except OSError:
+            os.open(os.devnull, useless_mode)  # which takes the lowest free number
+
+
 def run(command: click.Command, name: str) -> NoReturn:
+    _occupy_closed_descriptors()
     gc.set_threshold(100_000)  # importing makes many objects and no garbage
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:  # nohup ignores SIGHUP, and that must stay so
@@ -62,8 +74,9 @@ def run(command: click.Command, name: str) -> NoReturn:
         progress.enable()
     status = _status(command, name)
     try:
-        sys.stdout.flush()
+        if sys.stdout:
+            sys.stdout.flush()
     except OSError:  # or Python would report it again on its way out
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        discard_output(1)
     gc.freeze()  # nothing is gained by searching for garbage on the way out
     sys.exit(status)

@@ -12,6 +12,7 @@ from streamlr.model.facts import model_facts
 from streamlr.model.parts import write_parts
 from streamlr.options import InputOptions, Recipe, RunOptions, SourceOptions, TrainOptions, as_arguments
 from streamlr.reading.files import paths_of
+from streamlr.system.kinds import expect_replaceable
 from streamlr.system.outputs import open_output, refuse_overwriting
 from streamlr.training.train import remove_checkpoint, train_with_labels
 
@@ -23,6 +24,8 @@ def _check_paths(inputs: tuple[str, ...], output: str, options: dict[str, Any]) 
     # The --init model may be the output: it is read whole first, and replaced only on success.
     read = [*(paths_of(inputs) or ()), *(paths_of(options["valid"]) or ()), options["vectors"]]
     refuse_overwriting([output, options.get("checkpoint")], read)
+    if options.get("checkpoint"):
+        expect_replaceable(options["checkpoint"], "checkpoint")
 
 
 @command(
@@ -37,7 +40,7 @@ def train(inputs: tuple[str, ...], output: str, **options: Any) -> None:
     """Train a model on labelled rows."""
     started = time.monotonic()
     _check_paths(inputs, output, options)
-    with open_output(output) as file:
+    with open_output(output, "model") as file:
         model = train_with_labels(inputs, options)
         write_parts(model.parts, file)
     remove_checkpoint(options)
@@ -51,7 +54,7 @@ def train(inputs: tuple[str, ...], output: str, **options: Any) -> None:
 @option("--folds", type=click.IntRange(2), default=5, metavar="K", help="Number of folds. Default: 5.")
 @option("--repeats", type=click.IntRange(1), default=1, metavar="R", help="Repeat with other seeds. Default: 1.")
 @common.json_option
-@options_from(*_ALL, without=("valid", "min_accuracy", "checkpoint", "shards", "scheduler"))
+@options_from(*_ALL, without=("valid", "min_accuracy", "checkpoint", "shards", "scheduler", "worker_wait"))
 @common.quiet_option
 def cv(inputs: tuple[str, ...], folds: int, repeats: int, as_json: bool, **options: Any) -> None:
     """Estimate accuracy by K-fold cross-validation."""
@@ -65,14 +68,14 @@ def cv(inputs: tuple[str, ...], folds: int, repeats: int, as_json: bool, **optio
 @_output_option
 @option("--time", "seconds", type=click.FloatRange(0), default=60, metavar="SECONDS", help="The budget. Default: 60.")
 @common.json_option
-@options_from(*_ALL, without=("init", "checkpoint", "shards", "scheduler"))
+@options_from(*_ALL, without=("init", "checkpoint", "shards", "scheduler", "worker_wait"))
 @common.quiet_option
 def tune(inputs: tuple[str, ...], output: str, seconds: float, as_json: bool, **options: Any) -> None:
     """Search for better options, and save the best model. Options that you give stay fixed."""
     from streamlr.training import selection
 
     _check_paths(inputs, output, options)
-    with open_output(output) as file:
+    with open_output(output, "model") as file:
         model, result = selection.tune(inputs, seconds, options)
         write_parts(model.parts, file)
     result["command"] = common.shell_line("train", *inputs, "-o", output, *as_arguments(options | result["options"]))

@@ -10,7 +10,7 @@ from streamlr.system.outputs import open_output, refuse_overwriting
 from streamlr.system.terminal import table
 from streamlr.vectors import queries
 from streamlr.vectors.building import write_index
-from streamlr.vectors.cache import download
+from streamlr.vectors.cache import vector_file
 from streamlr.vectors.index import Vectors
 
 
@@ -18,14 +18,13 @@ from streamlr.vectors.index import Vectors
 @click.argument("vectors", type=PATH)
 @option("-o", "--output", required=True, type=PATH, metavar="INDEX", help="Where to save the index.")
 @option("--member", metavar="NAME", help="Which file to read from a .zip of several.")
-@options_from(RunOptions, without=("temp_dir", "scheduler"))
+@options_from(RunOptions, without=("temp_dir", "scheduler", "worker_wait"))
 @common.quiet_option
 def index(vectors: str, output: str, member: str | None, threads: int | None) -> None:
     """Turn a file of word vectors, or a name such as glove.6B.300d, into an index that opens at once."""
     run = RunOptions(threads)
     refuse_overwriting([output], [vectors])
-    with open_output(output) as file:
-        source, member = download(vectors) or (vectors, member)
+    with open_output(output, "index") as file, vector_file(vectors, member) as (source, member):
         words, dimension = write_index(source, file, member, run.threads)
     common.tell(f"Indexed {words:,} words of {dimension} dimensions in {output}.")
 

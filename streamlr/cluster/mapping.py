@@ -17,7 +17,8 @@ def map_anywhere(
     if run.scheduler is None:
         yield from map_records(function, source, request, run, description)
         return
-    from streamlr.cluster.client import connect, pieces_of
+    from streamlr.cluster.client import connect
+    from streamlr.cluster.pieces import pieces_of
 
     pieces, request = pieces_of(source, request)
     with connect(run) as cluster:

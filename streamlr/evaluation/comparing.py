@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamlr.errors import DataError, OptionError
-from streamlr.evaluation.judging import Judge
+from streamlr.evaluation.judging import Judge, no_shared_label
 from streamlr.evaluation.statistics import holm, mcnemar, paired_bootstrap, permutation_test, wilson_interval
 from streamlr.model.model import Model
 from streamlr.options import InputOptions, RunOptions
@@ -44,10 +44,17 @@ def _rereadable(paths: list[str], copies: ExitStack, run: RunOptions) -> list[st
 def _agreement(models: list[Model], source: Any, options: InputOptions, run: RunOptions) -> tuple[np.ndarray, int]:
     """How many rows each pair of models both have right, and the number of rows."""
     judges = [Judge(model, options, max(len(other.parts.labels) for other in models)) for model in models]
+    sharing: set[Judge] = set()  # those whose model has a label of some row
+    unseen: dict[str, None] = {}
 
     def answers(group: list[Judge]) -> Any:
         def work(records: Records) -> list[tuple[np.ndarray, BadRows]]:
-            return [(outcome.right, batch.bad_rows) for outcome, batch in (judge(records) for judge in group)]
+            judged = [(judge, *judge(records)) for judge in group]
+            for judge, _, batch in judged:
+                if (batch.targets < len(judge.model.labels)).any():
+                    sharing.add(judge)
+                unseen.update(dict.fromkeys(batch.names[:5]))
+            return [(outcome.right, batch.bad_rows) for _, outcome, batch in judged]
 
         return map_records(work, source, group[0].request, run, "comparing")
 
@@ -62,6 +69,9 @@ def _agreement(models: list[Model], source: Any, options: InputOptions, run: Run
     bad_rows.report()
     if rows == 0:
         raise DataError("there are no rows to compare on")
+    for judge in judges:
+        if unseen and judge not in sharing:
+            raise no_shared_label("the input", list(unseen), judge.model.labels)
     return both, rows
 
 

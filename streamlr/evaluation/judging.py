@@ -8,13 +8,14 @@ import numpy as np
 
 from streamlr._kernels.base.columns import Column
 from streamlr.cluster.mapping import map_anywhere
-from streamlr.errors import DataError
+from streamlr.errors import DataError, quoted
 from streamlr.evaluation.metrics import Sums, class_sums, figures, multi_label_sums, rating_sums
 from streamlr.evaluation.ranking import Ranking, ranking_keys
 from streamlr.model.model import LABEL_THRESHOLD, Model
 from streamlr.options import MAX_LABELS, InputOptions, RunOptions
 from streamlr.reading.labels import Batch, LabelReader
 from streamlr.reading.records import BadRows, Records
+from streamlr.reading.spelling import label_numbers
 
 MISTAKES_KEPT = 12
 _LONGEST_MISTAKE = 6000  # bytes
@@ -86,7 +87,7 @@ class Judge:
     def __init__(self, model: Model, options: InputOptions, most_labels: int = 0) -> None:
         self.model, self.request = model, model.request(options).with_width(most_labels)
         self._read_labels = LabelReader(model.task, self.request)
-        self._numbers = {label.casefold(): number for number, label in enumerate(model.parts.labels)}
+        self._number_of = label_numbers(model.parts.labels)
 
     def __call__(self, records: Records) -> tuple[Outcome, Batch]:
         """The batch's `names` become the labels that the model lacks, numbered on from its own."""
@@ -95,10 +96,20 @@ class Judge:
             numbers = []
             others: list[str] = []
             for name in batch.names:
-                numbers.append(self._numbers.get(name.casefold(), len(self._numbers) + len(others)))
-                others += [name] * (numbers[-1] >= len(self._numbers))
+                if (number := self._number_of(name)) is None:
+                    number = len(self.model.parts.labels) + len(others)
+                    others.append(name)
+                numbers.append(number)
             batch.targets, batch.names = np.array(numbers, np.uint32)[batch.targets], others
         return Outcome(self.model, batch), batch
+
+
+def no_shared_label(name: str, found: list[str], known: list[str]) -> DataError:
+    listed, own = (", ".join(map(quoted, labels[:5])) for labels in (found, known))
+    return DataError(
+        f"{name} shares no label with the model: it has {listed} where the model has {own}; "
+        "see --label-column and --label-map"
+    )
 
 
 def total_figures(model: Model, parts: Iterable[Sums]) -> dict[str, Any]:
@@ -109,6 +120,8 @@ def total_figures(model: Model, parts: Iterable[Sums]) -> dict[str, Any]:
             raise DataError(f"more than {MAX_LABELS:,} labels are new to the model; is --label-column right?")
     if not sums.arrays or sums.arrays["rows"][0] == 0:
         raise DataError("there are no rows to evaluate on")
+    if sums.unseen and not sums.arrays["labels"][2].any():
+        raise no_shared_label("the input", list(sums.unseen), model.labels)
     return figures(sums, model.task, model.labels)
 
 

@@ -15,7 +15,8 @@ from streamlr.model.scorers import text_scorer, unfolded_scorer
 from streamlr.options import InputOptions
 from streamlr.reading.objects import map_texts
 from streamlr.reading.records import Request
-from streamlr.system.outputs import PathName, open_output
+from streamlr.system.kinds import PathName
+from streamlr.system.outputs import open_output
 from streamlr.system.sections import Sections
 from streamlr.vectors.index import Vectors, open_vectors
 
@@ -46,10 +47,10 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         write_parts(self.parts, file := io.BytesIO())
-        return _from_bytes, (file.getvalue(), self._vectors)
+        return _from_bytes, (file.getvalue(), self.unfolded_vectors)
 
     def save(self, path: PathName) -> None:
-        with open_output(path) as file:
+        with open_output(path, "model") as file:
             write_parts(self.parts, file)
 
     @overload
@@ -62,7 +63,7 @@ class Model:
         `texts` may also be a table, whose text column is chosen as in a file. One string gives one answer, not a list.
         """
         if isinstance(texts, str):
-            if self.task == "classes" and len(texts) < _SHORT_TEXT:
+            if self.task == "classes" and len(texts) < _SHORT_TEXT and not self.unfolded_vectors:
                 return self.parts.labels[self._text_scorer.best_label(texts.encode("utf-8", "surrogatepass"))]
             return self.predict([texts])[0]
         labels = np.array(self.parts.labels, object)
@@ -90,12 +91,15 @@ class Model:
         if isinstance(texts, np.ndarray) and texts.ndim == 2 and texts.dtype.kind == "f":
             return [self.scores(np.ascontiguousarray(texts, np.float32))]
         request = self.request(InputOptions(text_column=text_column), labels="ignored")
-        return map_texts(self._text_scorer.score_texts, texts, request, threads)
+        return map_texts(self.warmed().scores, texts, request, threads)
 
     def scores(self, features: Column | np.ndarray, word_counts: np.ndarray | None = None) -> np.ndarray:
         """The raw scores of a chunk of texts or dense rows."""
         if isinstance(features, Column):
-            return self._text_scorer.score_texts(features, word_counts)
+            scores = self._text_scorer.score_texts(features, word_counts)
+            if self.unfolded_vectors:
+                self.unfolded_vectors.expect_unchanged()
+            return scores
         dimension = len(self.parts.dense.centre)
         if len(self.parts.keys) or features.shape[1] != dimension:
             wanted = "text" if len(self.parts.keys) or not dimension else f"{dimension} numbers a row"

@@ -181,7 +181,11 @@ class ColumnChoice:
 
     def _likely_texts(self) -> list[int]:
         parents = {name.rpartition(".")[0] for name in self._table.nested}
-        columns = [column for column in self._free()[:_MOST_RANKED_COLUMNS] if self._names[column] not in parents]
+        columns = [
+            column
+            for column in self._free()[:_MOST_RANKED_COLUMNS]
+            if self._names[column] not in parents and simplified(self._names[column]) not in USUAL_LABEL_NAMES
+        ]
         return sorted(columns, key=lambda column: -mean_words(self._table.cells(column)))[:1]
 
     def _likely_labels(self, text: Sequence[int]) -> list[int]:

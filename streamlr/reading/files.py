@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from streamlr.system.outputs import ARCHIVES, COMPRESSIONS, FORMATS_BY_EXTENSION, PathName, extension
+from streamlr.system.kinds import ARCHIVES, COMPRESSIONS, FORMATS_BY_EXTENSION, PathName, extension
 
 LABELS_SUFFIX = ".labels.txt"  # of the file beside a matrix
 _UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp", "~")
@@ -23,6 +23,7 @@ class InputFile(NamedTuple):
     opener: Callable[[], Any] | None = None  # where the path cannot be opened
     start: int = 0
     stop: int | None = None
+    when_split: os.stat_result | None = None
 
     @property
     def name(self) -> str:

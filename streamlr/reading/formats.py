@@ -12,7 +12,7 @@ from streamlr.reading.dialects import declared_delimiter, is_evidently_csv
 from streamlr.reading.records import Request
 from streamlr.reading.runs import LONG_ROW
 from streamlr.reading.samples import SAMPLE_ROWS, Sample, Table
-from streamlr.system.outputs import extension
+from streamlr.system.kinds import extension
 
 _DENSE_ROWS_LOOKED_AT = 9
 _LOOKED_AT = 1 << 20  # bytes of a line

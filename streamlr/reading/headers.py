@@ -73,6 +73,14 @@ def first_full_row(rows: list[Row]) -> int:
     return next(full, 0) if is_wide else 0
 
 
+def starts_with_title(rows: list[Row], known_labels: Sequence[str]) -> bool:
+    """In a table without a header: the first row has one cell, which is none of the labels below it."""
+    first, below = rows[0], rows[1:]
+    is_lone = len(first) > 1 and _filled(first) == 1 and first[0] != "" and all(_filled(row) > 1 for row in below)
+    labels = _column(below, 0)
+    return is_lone and bool(labels) and repeat_themselves(labels) and first[0] not in (*labels, *known_labels)
+
+
 def _are_codes(cells: list[str]) -> bool:
     """Numbers, dates or ids such as e17."""
     return bool(cells) and all(_DIGIT.search(cell) and " " not in cell for cell in cells)

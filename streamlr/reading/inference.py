@@ -254,6 +254,9 @@ def _header_row(split: Split, sample: Sample, request: Request) -> int | None:
     if verdict is None or (verdict and len(rows[first]) <= 2 and not options.header and not by_number):
         cause = f"{sample.file.name}: its first row could be a header, but has none of the usual names"
         raise UnclearHeaderError(cause, [{"header": True}, {"header": False}], split.table())
+    if not verdict and headers.starts_with_title(rows, request.known_labels):
+        cause = f"{sample.file.name}: its first row looks like a title, with no header below it; remove it if it is one"
+        raise UnclearHeaderError(cause, [{"header": False}], split.table())
     return first if verdict else None
 
 

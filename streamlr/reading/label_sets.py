@@ -10,7 +10,7 @@ from streamlr.options import MAX_LABELS
 from streamlr.reading.advice import UnclearError
 from streamlr.reading.labels import Batch
 from streamlr.reading.records import Origin
-from streamlr.reading.spelling import NUMBER, PLACEHOLDERS, standard_label
+from streamlr.reading.spelling import NUMBER, PLACEHOLDERS, folded, label_key, standard_label
 
 WRONG_COLUMN_HINT = (
     "If the column is the wrong one, see --label-column; to predict a number, --loss squared; "
@@ -22,18 +22,19 @@ _MOST_SHARES = 11  # as classes: 0, 0.1, ... 1
 
 
 class LabelSet:
-    """Numbers labels in the order in which they are met. Spellings that differ only in case are one label."""
+    """Numbers labels in the order in which they are met. Those that fold alike are one label."""
 
     def __init__(self, known: Iterable[str] = ()) -> None:
         self.names = list(known)
         self.places: list[tuple[Origin, int]] = [(Origin(""), 0)] * len(self.names)
-        self._numbers = {name.casefold(): number for number, name in enumerate(self.names)}
+        self._numbers = {folded(name): number for number, name in enumerate(self.names)}
+        self._known = {name: number for number, name in enumerate(self.names)}
         self._merged: dict[str, str] = {}
         self._numerals: set[str] = set()
         self._has_several = False  # in one row
 
     def number(self, name: str, origin: Origin, line: int) -> int:
-        number = self._numbers.setdefault(name.casefold(), len(self.names))
+        number = self._known.get(name, self._numbers.setdefault(folded(name), len(self.names)))
         if number == MAX_LABELS:
             raise DataError(
                 f"{origin.place(line)}: there are more than {MAX_LABELS:,} distinct labels, the limit. "
@@ -67,7 +68,7 @@ class LabelSet:
         return list({name.casefold(): name for name in names}.values())
 
     def place_of(self, name: str) -> tuple[Origin, int]:
-        return self.places[self._numbers[name.casefold()]]
+        return self.places[self._numbers[folded(name)]]
 
     def _at(self, name: str) -> str:
         origin, line = self.place_of(name)
@@ -105,7 +106,7 @@ class LabelSet:
             return
         for sign in (_SEPARATORS[1:] + _OTHER_SEPARATORS) if is_multi_label else _SEPARATORS:
             for name in (name for name in self._read() if sign in name):
-                members = [standard_label(member).casefold() for member in name.split(sign)]
+                members = [label_key(member) for member in name.split(sign)]
                 are_labels = all(member in self._numbers for member in members)
                 if are_labels or (is_multi_label and sign in _SEPARATORS and all(members)):
                     splitting = {"multi_label": True} if sign == "," else {"label_separator": sign}
@@ -117,4 +118,4 @@ class LabelSet:
     def report(self) -> None:
         if self._merged:
             pairs = ", ".join(f"{quoted(other)} with {quoted(name)}" for other, name in list(self._merged.items())[:10])
-            note(f"merged labels that differ only in letter case: {pairs}")
+            note(f"merged labels that differ only in letter case, width or a last full stop: {pairs}")

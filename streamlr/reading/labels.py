@@ -10,7 +10,7 @@ from streamlr._kernels.reading.numbers import parse_numbers
 from streamlr.errors import quoted
 from streamlr.reading.layout import Layout
 from streamlr.reading.records import NOT_UTF8, BadRows, Origin, Records, Request, take
-from streamlr.reading.spelling import NUMBER, PLACEHOLDERS, labels_in, standard_label
+from streamlr.reading.spelling import NUMBER, PLACEHOLDERS, folded, labels_in, standard_label
 
 _LONGEST_LABEL = 1000
 _RANGE = re.compile(r"(\d+(?:\.\d+)?)-(\d+(?:\.\d+)?)", re.ASCII)
@@ -59,12 +59,12 @@ class LabelReader:
         self._exact = request.exact_labels
         self._has_numbers = bool(request.known_labels) and all(map(NUMBER.fullmatch, request.known_labels))
         entries = request.options.label_map or (request.trained.label_map if request.trained else ())
-        self._map = {self._standard(key).casefold(): self._standard(label) for key, label in entries}
+        self._map = {folded(self._standard(key)): self._standard(label) for key, label in entries}
         self._ranges = [
             (float(m[1]), float(m[2]), label) for key, label in self._map.items() if (m := _RANGE.fullmatch(key))
         ]
         if not request.options.label_map:  # a later file may hold the model's own labels
-            self._map = {label.casefold(): label for label in self._map.values() if label} | self._map
+            self._map = {folded(label): label for label in self._map.values() if label} | self._map
 
     def _standard(self, label: str) -> str:
         return standard_label(label, self._exact)
@@ -77,7 +77,7 @@ class LabelReader:
     def _mapped(self, label: str) -> str:
         if not self._map:
             return label
-        if (key := label.casefold()) in self._map:
+        if (key := folded(label)) in self._map:
             return self._map[key]
         if NUMBER.fullmatch(label):
             for low, high, mapped in self._ranges:
@@ -103,7 +103,7 @@ class LabelReader:
             raise ValueError("the row has no label" + ("; write [] for none" if is_multi_label else ""))
         if max(map(len, labels)) > _LONGEST_LABEL:
             raise ValueError(f"a label has at most {_LONGEST_LABEL:,} characters; is --label-column right?")
-        labels = list({label.casefold(): label for label in map(self._mapped, labels) if label}.values())
+        labels = list({folded(label): label for label in map(self._mapped, labels) if label}.values())
         if not labels or self._optional or is_multi_label:
             return labels or None
         if len(labels) > 1:

@@ -89,6 +89,10 @@ class BadRows(NamedTuple):
     def plus(self, later: "BadRows") -> "BadRows":
         return (self if self.total else later)._replace(total=self.total + later.total)
 
+    def expect_others(self, good_rows: int) -> None:
+        if self.total and not good_rows:
+            raise DataError(f"all {self.total:,} rows are bad, such as {self}")
+
     def report(self) -> None:
         if self.total:
             note(f"skipped {self.total:,} bad row{'s' * (self.total > 1)}; the first is {self}")

@@ -25,10 +25,9 @@ from streamlr.reading.records import Chunk, Records, Request
 from streamlr.reading.streams import Stream
 from streamlr.reading.text_files import decode_lines, layout_of, text_chunks
 from streamlr.reading.workbooks import is_old_workbook, is_workbook, sheet_as_csv
-from streamlr.system.outputs import ARCHIVES, extension
+from streamlr.system.kinds import ARCHIVES, a_file_of, extension, kind_of
 from streamlr.system.parallel import ordered_map
 from streamlr.system.progress import progress
-from streamlr.system.sections import a_file_of, kind_of
 
 Result = TypeVar("Result")
 
@@ -186,6 +185,7 @@ def split_file(file: InputFile, request: Request, piece_bytes: int) -> list[Inpu
             return [file]
     with open(file.path, "rb") as lines:
         edges, size = [0], lines.seek(0, os.SEEK_END)
+        file = file._replace(when_split=os.fstat(lines.fileno()))
         lines.seek(0)
         for _ in range(layout.skipped_records + 1):
             lines.readline(MAX_ROW_BYTES + 2)

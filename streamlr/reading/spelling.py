@@ -4,7 +4,7 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from streamlr.errors import quoted
@@ -33,8 +33,21 @@ def standard_label(text: str, exact: bool = False) -> str:
     return number[1] if number else text
 
 
+def folded(label: str) -> str:
+    """What labels share that differ only in letter case, in the width of their letters, or by a last full stop."""
+    key = unicodedata.normalize("NFKC", label).casefold()
+    return key[:-1] if key[-2:-1].isalpha() and key.endswith(".") else key
+
+
 def label_key(text: str) -> str:
-    return standard_label(text).casefold()
+    return folded(standard_label(text))
+
+
+def label_numbers(labels: Sequence[str]) -> Callable[[str], int | None]:
+    """Finds a label among these: as it is written, or else in another of its spellings."""
+    numbers = {folded(label): number for number, label in enumerate(labels)}
+    numbers |= {label: number for number, label in enumerate(labels)}
+    return lambda label: numbers.get(label, numbers.get(folded(label)))
 
 
 def sorted_labels(labels: Iterable[str]) -> list[str]:
@@ -43,8 +56,8 @@ def sorted_labels(labels: Iterable[str]) -> list[str]:
 
 
 def find_label(labels: Sequence[str], wanted: str) -> int | None:
-    keys = [label.casefold() for label in labels]
-    return next((keys.index(key) for key in (wanted.casefold(), label_key(wanted)) if key in keys), None)
+    number_of = label_numbers(labels)
+    return number_of(standard_label(wanted)) if (number := number_of(wanted)) is None else number
 
 
 def _marked(names: Iterable[Any], marks: Iterable[Any]) -> list[str]:

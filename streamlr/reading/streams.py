@@ -72,6 +72,8 @@ class Stream:
         self._position = self._mark_size = 0
         self._remaining: int | None = None
         try:
+            if self._watch and file.when_split:
+                self._watch.expect_same_as(file.when_split)
             self._read_head()
             if kind := compression_of(self.head):
                 self._prompt = False

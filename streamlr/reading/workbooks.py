@@ -6,13 +6,15 @@ import re
 import tempfile
 from typing import Any
 
-from streamlr.errors import DataError
+from streamlr.errors import DataError, quoted
 from streamlr.reading.files import InputFile
+from streamlr.reading.names import USUAL_TEXT_NAMES, simplified
 from streamlr.system.extras import require
 from streamlr.system.spill import spill_folder
 
 MAX_WORKBOOK_BYTES = 256 << 20  # unpacked
 MAX_SHEET_CELLS = 20_000_000  # empty ones too, since the library holds the whole rectangle
+_LONGEST_COVER = 20  # rows
 _PARTS = ("xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml")  # of .xlsx, .xlsb and .ods
 
 
@@ -49,6 +51,13 @@ def _as_shown(cell: Any) -> Any:
     return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15 else cell
 
 
+def _is_cover(sheet: Any) -> bool:
+    """A few notes in one column that has no name, or nothing at all."""
+    if sheet.width > 1 or sheet.height > _LONGEST_COVER:
+        return False
+    return not any(simplified(str(row[0])) in USUAL_TEXT_NAMES for row in sheet.to_python())
+
+
 def sheet_as_csv(name: str, file: Any, temp_dir: str | None) -> Any:
     """A temporary file, with one record for each row of the sheet."""
     calamine = require("python_calamine", "reading a workbook")
@@ -56,7 +65,10 @@ def sheet_as_csv(name: str, file: Any, temp_dir: str | None) -> Any:
     try:
         _expect_within_limits(name, file)
         file.seek(0)
-        sheet = calamine.CalamineWorkbook.from_filelike(file).get_sheet_by_index(0, load_merged_cells=False)
+        book = calamine.CalamineWorkbook.from_filelike(file)
+        sheet = book.get_sheet_by_index(0, load_merged_cells=False)
+        if len(book.sheet_names) > 1 and _is_cover(sheet):
+            raise DataError(f"{name}: only the first sheet is read, and {quoted(sheet.name)} holds no table")
         text = io.TextIOWrapper(copy, "utf-8", newline="")
         csv.writer(text).writerows(map(_as_shown, row) for row in (sheet.iter_rows() if sheet.height else []))
         text.detach().seek(0)

@@ -33,15 +33,26 @@ def _rewritten(column: Column, marks: np.ndarray, rewrite: Callable[[str], str])
     return replaced(column, rows, Column.of([rewrite(cell.decode(errors="replace")) for cell in column.take(rows)]))
 
 
+def _as_json(value: bytes) -> bytes:
+    """A value as it was read, on one line and with null for the numbers that JSON lacks."""
+    if value[:1] not in (b"[", b"{"):
+        return b"null" if value.lstrip(b"-") in (b"", b"inf", b"Infinity") else value
+
+    def mended(part: re.Match[str]) -> str:
+        if part[0].startswith('"'):
+            return re.sub(r"[\x00-\x1f]", lambda control: json.dumps(control[0])[1:-1], part[0])
+        return "" if part[0].isspace() else "null"
+
+    return re.sub(r'"(?:[^"\\]|\\.)*"|NaN|-?Infinity|[\r\n]\s*', mended, value.decode(errors="replace")).encode()
+
+
 def escaped(cells: Cells, format: str) -> Column:
     escapes, quoted_for, risky_starts = _RULES[format]
     column = _rewritten(cells.column, screen(cells.column, b"") == Status.NOT_UTF8, str)
     column = _rewritten(column, flag_cells(column, risky_starts, 1), _defused)
     column = escape_cells(column, escapes, quoted_for, format == "jsonl")
     if format == "jsonl" and cells.literal is not None and len(rows := np.flatnonzero(cells.literal)):
-        values = [
-            b"null" if cell.lstrip(b"-") in (b"", b"inf", b"Infinity") else cell for cell in cells.column.take(rows)
-        ]
+        values = [_as_json(cell) for cell in cells.column.take(rows)]
         column = replaced(column, rows, Column.of(values))
     return column
 

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 from streamlr._kernels.base.columns import Column, join
 from streamlr.errors import DataError, OptionError
 from streamlr.reading.layout import Layout
-from streamlr.system.outputs import FORMATS_BY_EXTENSION, expect_fitting_name, extension
+from streamlr.system.kinds import FORMATS_BY_EXTENSION, expect_fitting_name, extension
 
 
 def packed_records(raw: Any, passes: Any, layout: Layout) -> Any:

@@ -8,7 +8,6 @@ any moment leaves at worst a file that the next run scores again.
 import json
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,9 @@ from streamlr.errors import OptionError, StreamlrError, describe
 from streamlr.reading.files import InputFile, files_in, is_unfinished
 from streamlr.scoring.predicting import Prediction
 from streamlr.scoring.summary import Tally
-from streamlr.system.outputs import ARCHIVES, TEMPORARY_SUFFIX, extension, lock, open_output
+from streamlr.system.kinds import ARCHIVES, extension
+from streamlr.system.locks import is_abandoned, lock
+from streamlr.system.outputs import TEMPORARY_SUFFIX, open_output
 from streamlr.system.rereading import stamp_of
 
 STATE_FOLDER = ".streamlr"
@@ -133,9 +134,8 @@ class FolderScorer:
         with open(self._folder / STATE_FOLDER / "lock", "w") as turn:
             lock(turn.fileno(), self._folder)
             for leftover in self._folder.rglob(f".*{TEMPORARY_SUFFIX}"):
-                with suppress(OSError, StreamlrError), open(leftover, "r+b") as file:
-                    lock(file.fileno(), leftover)
-                    leftover.unlink()
+                if is_abandoned(leftover):
+                    leftover.unlink(missing_ok=True)
             for name, source in files.items():
                 path = source.path
                 result = FileResult(path, "scored")

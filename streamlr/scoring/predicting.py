@@ -15,9 +15,10 @@ from streamlr.reading.records import Records
 from streamlr.scoring.filtering import FilterWriter
 from streamlr.scoring.rendering import OutputOptions, Renderer
 from streamlr.scoring.summary import Gates, Tally, enforce
-from streamlr.system.outputs import compressing, extension, is_stream
+from streamlr.system.kinds import FORMATS_BY_EXTENSION, expect_fitting_name, extension
+from streamlr.system.outputs import compressing, is_stream
 
-_FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
+_SCORES_BY_NAME = {"csv": "csv", "jsonl": "jsonl", "json": "jsonl"}
 
 
 @dataclass
@@ -37,17 +38,22 @@ class Prediction:
         has_paths = self.reading.format == "documents" and self.output.filter is None
         return tuple(dict.fromkeys(["path", *self.output.keep])) if has_paths else self.output.keep
 
+    @property
+    def measures(self) -> bool:
+        """Whether there are figures to give, which takes every row."""
+        return self.summarizes or bool(self.gates.changed())
+
     def renderer(self, path: str) -> Renderer:
-        return Renderer(
-            self.model,
-            replace(self.output, keep=self.kept_columns),
-            self.output.output_format or _FORMATS.get(extension(path), "tsv"),
-        )
+        format = self.output.output_format or _SCORES_BY_NAME.get(FORMATS_BY_EXTENSION.get(extension(path), ""), "tsv")
+        if self.output.filter is None:
+            names = [format, "text", "json"] if format == "jsonl" else [format, "text"]
+            expect_fitting_name(path, f"scores as {format}", names)
+        return Renderer(self.model, replace(self.output, keep=self.kept_columns), format)
 
     def write(self, source: Any, file: BinaryIO, path: str, tally: Tally) -> None:
         """Score the source into the open file that will be `path`, adding to the tally."""
         model, renderer, skip = self.model, self.renderer(path), self.reading.skip_bad_rows
-        filters, measures = self.output.filter is not None, self.summarizes or bool(self.gates.changed())
+        filters, measures = self.output.filter is not None, self.measures
 
         def work(records: Records) -> tuple[Any, Layout, str, Tally]:
             bad_rows = records.bad_rows(skip)
@@ -80,8 +86,7 @@ class Prediction:
                 else:
                     out.write(result)
                 file.flush()
-        if tally.bad_rows.total and not tally.scored:
-            raise DataError(f"all {tally.bad_rows.total:,} rows are bad, such as {tally.bad_rows}")
+        tally.bad_rows.expect_others(tally.scored)
 
     def enforce_gates(self, tally: Tally, name: str) -> None:
         if self.gates.changed():

@@ -20,12 +20,22 @@ class Gates(Options):
 
 
 def enforce(gates: Options, figures: dict[str, Any], name: str) -> None:
-    """A gate min_x or max_x is checked against figures[x]; one with no figure to check passes."""
+    """A gate min_x or max_x is checked against figures[x]. One with no figure to check fails."""
     for gate, limit in gates.changed().items():
-        value = figures[gate[4:]]
-        if value is not None and (value < limit if gate.startswith("min") else value > limit):
-            side = "below" if gate.startswith("min") else "above"
-            raise GateError(f"{name}: the {gate[4:].replace('_', ' ')} is {value:.4f}, {side} {flag(gate)} {limit:g}")
+        bound, _, figure = gate.partition("_")
+        value, words = figures[figure], figure.replace("_", " ")
+        if value is None:
+            raise GateError(f"{name}: these rows give no {words}, so {flag(gate)} {limit:g} cannot be met")
+        if not (value >= limit if bound == "min" else value <= limit):
+            side = "below" if bound == "min" else "above"
+            raise GateError(f"{name}: the {words} is {value:.4f}, {side} {flag(gate)} {limit:g}")
+
+
+def _total_variation(counts: np.ndarray, expected: np.ndarray) -> float | None:
+    """Half the sum of the changes in share."""
+    if not (counts.any() and expected.any()):
+        return None
+    return float(np.abs(counts / counts.sum() - expected / expected.sum()).sum() / 2)
 
 
 @dataclass
@@ -39,6 +49,7 @@ class Tally:
     rows_without_known_words: int = 0
     millionths: int = 0  # of confidence, or of the predicted ratings
     label_rows: Any = 0
+    label_millionths: Any = 0  # of probability; only for a model that has no predicted shares of its own
 
     def measure(
         self, model: Model, values: np.ndarray, best: np.ndarray | None, word_counts: np.ndarray | None
@@ -49,6 +60,11 @@ class Tally:
             self.label_rows = np.count_nonzero(values >= LABEL_THRESHOLD, axis=0)
         elif best is not None:
             self.label_rows = np.bincount(best, minlength=values.shape[1])
+        if best is not None and model.parts.training.get("predicted_shares") is None:
+            # A row with no known word has the training shares as its probabilities, which would hide a blank feed.
+            is_blank = np.zeros(len(best), bool) if word_counts is None else word_counts[:, 0] == word_counts[:, 1]
+            self.label_millionths = np.rint(values[~is_blank] * 1e6).astype(np.int64).sum(axis=0)
+            self.label_millionths += 10**6 * np.bincount(best[is_blank], minlength=values.shape[1])
         if word_counts is not None:
             words, unknown = word_counts.T
             empty = int(np.count_nonzero(words == 0))  # each counts as an unknown word, or a blank feed would pass
@@ -61,8 +77,12 @@ class Tally:
 
     def figures(self, model: Model) -> dict[str, Any]:
         learned, labels, read = model.parts.training, model.labels, self.scored + self.bad_rows.total
-        shares, old_shares = np.zeros(len(labels)) + self.label_rows, np.array(learned["label_rows"], float)
-        has_shares = shares.any() and old_shares.any()
+        shares = np.zeros(len(labels)) + self.label_rows
+        # Answers are compared with answers. Failing those, probabilities add up to the true shares, and answers do not.
+        if learned.get("predicted_shares") is not None:
+            shift = _total_variation(shares, np.array(learned["predicted_shares"]))
+        else:
+            shift = _total_variation(np.zeros(len(labels)) + self.label_millionths, np.array(learned["label_rows"]))
         mean = self.millionths / 1e6 / self.scored if self.scored else None
         counts_words = bool(model.parts.recipe.ngrams or model.parts.dense.index_fingerprint) and self.words
         return {
@@ -75,21 +95,18 @@ class Tally:
             "mean_confidence": mean if labels else None,
             "mean_rating": None if labels else mean,
             "label_shares": dict(zip(labels, (shares / max(1, self.scored)).tolist(), strict=True)),
-            "label_shift": float(np.abs(shares / shares.sum() - old_shares / old_shares.sum()).sum() / 2)
-            if has_shares
-            else None,
+            "label_shift": shift,
         }
 
 
 def training_figures(model: Model) -> dict[str, Any]:
     """What to expect of new rows that are like the training rows."""
     learned = model.parts.training
+    shares = learned.get("predicted_shares") or [rows / learned["rows"] for rows in learned["label_rows"]]
     return {
         "rows": learned["rows"],
         "unknown_rate": learned["unknown_rate"],
         "mean_confidence": learned.get("confidence"),
         "mean_rating": learned["mean_rating"],
-        "label_shares": {
-            label: rows / learned["rows"] for label, rows in zip(model.labels, learned["label_rows"], strict=True)
-        },
+        "label_shares": dict(zip(model.labels, shares, strict=True)),
     }

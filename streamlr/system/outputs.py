@@ -1,48 +1,21 @@
 """Writing a file so that its name never stands for a partial result."""
 
-import fcntl
+import errno
+import io
 import os
 import stat
 import sys
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, cast
 
 from streamlr.errors import OptionError, StreamlrError
+from streamlr.system.kinds import COMPRESSIONS, PathName, a_file_of, expect_fitting_name, expect_replaceable
+from streamlr.system.locks import lock
+from streamlr.system.terminal import without_controls
 
-PathName: TypeAlias = str | os.PathLike[str]
 TEMPORARY_SUFFIX = ".streamlr-tmp"
-COMPRESSIONS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
-ARCHIVES = (".zip", ".tar", ".tgz")
-FORMATS_BY_EXTENSION = {
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".tab": "tsv",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "json",
-}
-FORMATS_BY_EXTENSION |= {".parquet": "parquet", ".npy": "npy"}
-FORMATS_BY_EXTENSION |= dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel")
-_OTHER_FORMATS = {".txt": "text", ".svm": "svm", ".html": "html", ".htm": "html"}
-_OTHER_FORMATS |= {name: name[1:] for name in (*ARCHIVES, ".7z", ".lz4", ".arrow", ".feather", ".orc", ".avro")}
-_OTHER_FORMATS |= {name: name[1:] for name in (".pq", ".npz", ".xml", ".pdf", ".png", ".svg", ".sqlite")}
-
-
-def extension(path: PathName) -> str:
-    """The lower-case extension, looking past that of a compression."""
-    stem, suffix = os.path.splitext(os.fspath(path).lower())
-    return os.path.splitext(stem)[1] if suffix in COMPRESSIONS else suffix
-
-
-def expect_fitting_name(path: PathName, contents: str, formats: Container[str], compresses: bool = True) -> None:
-    """Refuse a name that promises another format than these, or a compression that will not be made."""
-    suffix = os.path.splitext(path)[1].lower()
-    if suffix in COMPRESSIONS and not compresses:
-        raise OptionError(f"{path} is named as a compressed file, but would hold {contents} as it is")
-    named = (FORMATS_BY_EXTENSION | _OTHER_FORMATS).get(extension(path))
-    if named is not None and named not in formats:
-        raise OptionError(f"{path} is named as a {extension(path)} file, but would hold {contents}")
+_ACCESS_LIST = "system.posix_acl_access"
 
 
 def refuse_overwriting(outputs: Iterable[PathName | None], inputs: Iterable[PathName | None]) -> None:
@@ -70,48 +43,69 @@ def is_stream(path: str) -> bool:
     return os.path.exists(path) and not os.path.isfile(path)
 
 
-def lock(descriptor: int, what: PathName) -> None:
-    """Hold a lock until the descriptor closes, which even SIGKILL does."""
+def sync(descriptor: int) -> None:
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise StreamlrError(f"another run is writing {what}") from None
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):  # as from a file system that cannot
+            raise
 
 
-def _claim(temporary: str, path: str) -> BinaryIO:
-    """Create and lock the temporary file. Its name is fixed, so the next run removes what a killed one left."""
+def _claim(stem: str, mode: int, path: str) -> tuple[BinaryIO, str]:
+    """Create and lock the temporary file. Its name is fixed, so the next run removes what a killed one left.
+
+    Without locks a live run cannot be told from a killed one, so each takes a name of its own.
+    """
+    temporary, creating = stem + TEMPORARY_SUFFIX, os.O_RDWR | os.O_CREAT | os.O_EXCL
     while True:
         try:
-            descriptor, is_new = os.open(temporary, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666), True
+            descriptor, is_new = os.open(temporary, creating, mode), True
         except FileExistsError:
             try:
                 descriptor, is_new = os.open(temporary, os.O_RDWR | os.O_NOFOLLOW), False
             except FileNotFoundError:
                 continue
         try:
-            lock(descriptor, path)
+            if not lock(descriptor, path):
+                if is_new:
+                    os.unlink(temporary)
+                temporary = f"{stem}.{os.urandom(6).hex()}{TEMPORARY_SUFFIX}"
+                return open(os.open(temporary, creating, mode), "wb"), temporary
             if _identity(descriptor) == _identity(temporary):
                 if is_new:
-                    return open(os.dup(descriptor), "wb")
+                    return open(os.dup(descriptor), "wb"), temporary
                 os.unlink(temporary)
         finally:
             os.close(descriptor)
 
 
+def _inherit_access(descriptor: int, target: str, old: os.stat_result) -> None:
+    """Whoever could read the old file can read the new one, as far as this user and this file system allow."""
+    for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+        with suppress(OSError):
+            os.fchown(descriptor, owner, group)
+    with suppress(AttributeError, OSError):  # only Linux has the calls
+        os.setxattr(descriptor, _ACCESS_LIST, os.getxattr(target, _ACCESS_LIST))
+    with suppress(OSError):
+        os.fchmod(descriptor, stat.S_IMODE(old.st_mode) | stat.S_IWUSR)
+
+
 @contextmanager
-def _replacing(path: str) -> Iterator[BinaryIO]:
+def _replacing(path: str, kind: str | None) -> Iterator[BinaryIO]:
     folder, name = os.path.split(target := os.path.realpath(path))
-    temporary = os.path.join(folder, "." + os.fsdecode(os.fsencode(name)[-200:]) + TEMPORARY_SUFFIX)
+    old = os.stat(target) if os.path.exists(target) else None
+    stem = os.path.join(folder, "." + os.fsdecode(os.fsencode(name)[-200:]))
     try:
-        file = _claim(temporary, path)
+        file, temporary = _claim(stem, stat.S_IMODE(old.st_mode) | stat.S_IWUSR if old else 0o666, path)
     except OSError as error:
         raise StreamlrError(f"cannot write {path} in {folder}: {error.strerror}") from None
     try:
-        with suppress(FileNotFoundError):
-            os.fchmod(file.fileno(), stat.S_IMODE(os.stat(target).st_mode) | stat.S_IWUSR)
+        if old:
+            _inherit_access(file.fileno(), target, old)
         yield file
         file.flush()
-        os.fsync(file.fileno())
+        sync(file.fileno())
+        expect_replaceable(path, kind)  # again, since a run may take hours
         os.replace(temporary, target)
     except BaseException:
         if _identity(file.fileno()) == _identity(temporary):
@@ -120,22 +114,64 @@ def _replacing(path: str) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):  # on a full disk, closing tries the failed write again
             file.close()
-    descriptor = os.open(folder, os.O_RDONLY)
-    with suppress(OSError):  # some network file systems cannot sync a folder
-        os.fsync(descriptor)
-    os.close(descriptor)
+    with suppress(OSError):  # a folder may be write-only, and some network file systems cannot sync one
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+class _Through(io.RawIOBase):
+    """A device or a pipe. A terminal is sent no control characters."""
+
+    def __init__(self, file: BinaryIO, outlives_reader: bool) -> None:
+        self._file, self._is_terminal, self._outlives_reader = file, file.isatty(), outlives_reader
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def write(self, data: Any) -> int:
+        try:
+            self._file.write(without_controls(bytes(data)) if self._is_terminal else data)
+            self._file.flush()
+        except BrokenPipeError:
+            if not self._outlives_reader:
+                raise
+            discard_output(self.fileno())
+        return memoryview(data).nbytes
+
+
+def discard_output(descriptor: int) -> None:
+    """Send to the null device whatever is still written to it."""
+    null = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(null, descriptor)
+    os.close(null)
 
 
 @contextmanager
-def open_output(path: PathName) -> Iterator[BinaryIO]:
-    """A file that takes its name only if the block succeeds. Devices and pipes are written through."""
+def open_output(path: PathName, kind: str | None = None, outlives_reader: bool = False) -> Iterator[BinaryIO]:
+    """A file that takes its name only if the block succeeds. Devices and pipes are written through.
+
+    `kind` is given for streamlr's own files. If the run `outlives_reader`, a closed pipe only discards the rest.
+    """
     path = os.fspath(path)
+    if kind:
+        expect_fitting_name(path, a_file_of(kind), compresses=False)
     try:
         if path in ("-", "/dev/stdout"):
-            yield sys.stdout.buffer
-            sys.stdout.buffer.flush()
+            if sys.stdout is None:
+                raise StreamlrError("standard output is closed; give an --output")
+            yield cast(BinaryIO, _Through(sys.stdout.buffer, outlives_reader))
+        elif is_stream(path):
+            with open(path, "ab") as device:
+                yield cast(BinaryIO, _Through(device, outlives_reader))
         else:
-            with open(path, "ab") if is_stream(path) else _replacing(path) as file:
+            expect_replaceable(path, kind)
+            with _replacing(path, kind) as file:
                 yield file
     except OSError as error:
         error.filename = error.filename or ("standard output" if path == "-" else path)

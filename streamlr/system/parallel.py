@@ -1,21 +1,22 @@
 """Work on threads, with results in order and a cap on how many are in flight."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from queue import SimpleQueue
 from typing import Any, TypeVar
+
+from streamlr.system.cpus import available_cpus
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _END: Any = object()
+_available_cpus = cache(available_cpus)
 
 
 def thread_count(threads: int | None) -> int:
     """The number asked for, or else the CPUs that this process may use."""
-    if threads:
-        return threads
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return threads or _available_cpus()
 
 
 class _Workers:

@@ -29,10 +29,18 @@ class FileWatch:
         size = min(self._MARK_BYTES, self.opened.st_size)
         return [os.pread(self._descriptor, size, offset) for offset in (0, self.opened.st_size - size)]
 
-    def expect_no_rewriting(self) -> None:
+    def expect_same_as(self, earlier: os.stat_result) -> None:
+        """That it is the file that was seen before, with at most some bytes added."""
+        now = self.opened
+        is_untouched = (now.st_size, now.st_mtime_ns) == (earlier.st_size, earlier.st_mtime_ns)
+        if now.st_ino != earlier.st_ino or not (is_untouched or now.st_size > earlier.st_size):
+            raise DataError(f"{self._name} was replaced while it was in use")
+
+    def expect_no_rewriting(self, may_grow: bool = True) -> None:
         now = os.fstat(self._descriptor)
         is_untouched = (now.st_size, now.st_mtime_ns) == (self.opened.st_size, self.opened.st_mtime_ns)
-        if not (is_untouched or now.st_size > self.opened.st_size) or self._first_and_last_bytes() != self._marks:
+        has_grown = may_grow and now.st_size > self.opened.st_size
+        if not (is_untouched or has_grown) or self._first_and_last_bytes() != self._marks:
             raise DataError(f"{self._name} was overwritten while it was in use")
 
 

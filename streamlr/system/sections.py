@@ -4,43 +4,27 @@ import json
 import math
 import mmap
 import os
-import stat
 import struct
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 from xxhash import xxh3_64, xxh3_64_hexdigest, xxh3_64_intdigest
 
 from streamlr.errors import DataError
-from streamlr.system.outputs import PathName
+from streamlr.system.kinds import MAGICS, PathName, a_file_of, kind_of
+from streamlr.system.rereading import FileWatch
+
+if TYPE_CHECKING:
+    from streamlr._kernels.reading.mapping import MappingGuard
 
 FORMAT_VERSION = 1
-MAGICS = {"model": b"\x89SLRMODL", "index": b"\x89SLRINDX", "checkpoint": b"\x89SLRCKPT"}
-FASTTEXT_MAGIC = struct.pack("<i", 793712314)
 _HEADER, _FOOTER = struct.Struct("<8sI"), struct.Struct("<QQ8s")
 _DTYPES = ("|u1", "<u4", "<u8", "<i8", "<f4", "<f8")
 _ALIGNMENT = 64
 _SLICE = 1 << 22
-
-
-def kind_of(head: bytes) -> str | None:
-    """Which of streamlr's files starts with these bytes, or "fastText .bin model"."""
-    if head.startswith(FASTTEXT_MAGIC):
-        return "fastText .bin model"
-    return next((kind for kind, magic in MAGICS.items() if head.startswith(magic)), None)
-
-
-def kind_of_file(path: PathName) -> str | None:
-    if not stat.S_ISREG(os.stat(path).st_mode):  # looking into a pipe would use up its bytes
-        return None
-    with open(path, "rb") as file:
-        return kind_of(file.read(8))
-
-
-def a_file_of(kind: str) -> str:
-    return f"a streamlr {kind}" if kind in MAGICS else f"a {kind}"
 
 
 class SectionWriter:
@@ -83,6 +67,7 @@ class Sections:
 
     def __init__(self, data: bytes | mmap.mmap, kind: str, name: PathName) -> None:
         self._data, self._kind, self._name = data, kind, name
+        self._guards: tuple[MappingGuard, FileWatch] | None = None
         self._expect_kind(data[:8], kind, name)
         with self.expecting_sense():
             version = _HEADER.unpack_from(data)[1]
@@ -118,7 +103,22 @@ class Sections:
     def map(cls, path: PathName, kind: str) -> "Sections":
         with open(path, "rb") as file:
             cls._expect_kind(file.read(8), kind, path)
-            return cls(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), kind, path)
+            from streamlr._kernels.reading.mapping import MappingGuard
+
+            descriptor, data = os.dup(file.fileno()), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        weakref.finalize(data, os.close, descriptor).atexit = False
+        guards = MappingGuard(data), FileWatch(descriptor, os.fspath(path))
+        sections = cls(data, kind, path)
+        sections._guards = guards
+        return sections
+
+    def expect_unchanged(self) -> None:
+        """What was read from a mapped file counts only if this passes afterwards."""
+        if self._guards:
+            guard, watch = self._guards
+            watch.expect_no_rewriting(may_grow=False)
+            if guard.has_failed:
+                raise DataError(f"{self._name} could not be read while it was in use")
 
     @contextmanager
     def expecting_sense(self) -> Iterator[None]:

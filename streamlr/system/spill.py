@@ -9,7 +9,8 @@ import numpy as np
 
 from streamlr._kernels.reading.files import read_pieces
 from streamlr.errors import StreamlrError
-from streamlr.system.outputs import PathName
+from streamlr.system.kinds import PathName
+from streamlr.system.outputs import sync
 
 
 def spill_folder(temp_dir: PathName | None) -> str:
@@ -32,8 +33,9 @@ class Spill:
             descriptor, self.path = tempfile.mkstemp(dir=self.folder) if shared else (self._anonymous(), "")
         except OSError as error:
             raise self._failure(error) from None
-        self._descriptor, self.size = descriptor, 0
-        weakref.finalize(self, os.close, descriptor).atexit = False
+        self._descriptor: int | None = descriptor
+        self.size, self._close = 0, weakref.finalize(self, os.close, descriptor)
+        self._close.atexit = False
 
     def _anonymous(self) -> int:
         with tempfile.TemporaryFile(dir=self.folder) as file:
@@ -43,11 +45,20 @@ class Spill:
         return StreamlrError(f"cannot write temporary files in {self.folder}: {error.strerror}; see --temp-dir")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_descriptor": None}
+        """Pickling hands the file over, and NFS promises to show it elsewhere only once it is closed here."""
+        if self._descriptor is not None:
+            try:
+                sync(self._descriptor)
+            except OSError as error:
+                raise self._failure(error) from None
+            self._close()
+            self._descriptor = None
+        return {name: value for name, value in vars(self).items() if name != "_close"}
 
     def append(self, array: np.ndarray) -> int:
         """Returns where the array begins."""
         start, data = self.size, array.reshape(-1).view(np.uint8).data
+        assert self._descriptor is not None, "it was handed over"
         try:
             while data:
                 written = os.pwrite(self._descriptor, data, self.size)

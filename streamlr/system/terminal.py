@@ -1,5 +1,6 @@
 """Users' text and tables for a terminal."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
@@ -36,3 +37,9 @@ def table(rows: Rows) -> str:
         return gap + cell if numeric[column] and column else cell + gap
 
     return "\n".join("  ".join(map(padded, row, columns)).rstrip() for row in cells)
+
+
+def without_controls(data: bytes) -> bytes:
+    """UTF-8 with each control character spelled out, in a way that JSON reads too. Tabs and line endings stay."""
+    controls = rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]|\r(?!\n)|\xc2[\x80-\x9f]"
+    return re.sub(controls, lambda control: b"\\u%04x" % control[0][-1], data)

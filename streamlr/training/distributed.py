@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from streamlr._kernels.training.shuffling import derive_seed
-from streamlr.cluster.client import Cluster, connect, pieces_of
+from streamlr.cluster.client import Cluster, connect
+from streamlr.cluster.pieces import pieces_of
 from streamlr.errors import OptionError
 from streamlr.options import Recipe, RunOptions
 from streamlr.reading.files import InputFile

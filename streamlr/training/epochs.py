@@ -40,7 +40,7 @@ def _best_epoch(history: list[dict[str, float]]) -> int:
 
 
 def _save(checkpoint: Checkpoint, learner: Learner, best: _Best | None, history: list[dict[str, float]]) -> None:
-    with open_output(checkpoint.path) as file:
+    with open_output(checkpoint.path, "checkpoint") as file:
         writer = SectionWriter(file, "checkpoint")
         for number, (name, array) in enumerate(learner.arrays.items()):
             writer.add(name, array)
@@ -50,7 +50,7 @@ def _save(checkpoint: Checkpoint, learner: Learner, best: _Best | None, history:
 
 
 def _resume(checkpoint: Checkpoint, learner: Learner, best: _Best | None) -> list[dict[str, float]]:
-    if not os.path.exists(checkpoint.path):
+    if not os.path.exists(checkpoint.path) or not os.path.getsize(checkpoint.path):
         return []
     saved = Sections.map(checkpoint.path, "checkpoint")
     saved.verify()

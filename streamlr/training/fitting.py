@@ -11,7 +11,7 @@ import numpy as np
 from streamlr._kernels.training.shuffling import derive_seed
 from streamlr.errors import DataError, OptionError, quoted
 from streamlr.evaluation.judging import Outcome, total_figures
-from streamlr.model.model import Model
+from streamlr.model.model import LABEL_THRESHOLD, Model
 from streamlr.model.parts import Dense, Parts, frequency_codes, output_count
 from streamlr.model.scorers import fold
 from streamlr.options import Recipe
@@ -33,6 +33,7 @@ from streamlr.training.survey import Survey, survey
 from streamlr.vectors.index import Vectors
 
 _CALIBRATION_ROWS, _FEWEST_CALIBRATION_ROWS = 3000, 10
+_FEWEST_ANSWERS = 100  # that give the shares of the answers
 _REFIT_BELOW_ROWS = 20 * _CALIBRATION_ROWS  # where the held-out rows would be missed
 
 
@@ -203,7 +204,16 @@ def _calibrate(parts: Parts, vectors: Vectors | None, held: Held) -> dict[str, A
     if parts.recipe.calibrate and np.count_nonzero(usable) >= _FEWEST_CALIBRATION_ROWS:
         parts.temperature = fit_temperature(scores[usable], truth[usable], independent)
     probabilities, best = model.probabilities(scores)
-    figures = {"held_out_rows": len(scores), "confidence": math.fsum(probabilities.max(axis=1)) / len(scores)}
+    figures: dict[str, Any] = {
+        "held_out_rows": len(scores),
+        "confidence": math.fsum(probabilities.max(axis=1)) / len(scores),
+    }
+    # The true shares are known from all rows, so the sample need only give how far the answers stray from them.
+    answers = probabilities >= LABEL_THRESHOLD if independent else np.arange(truth.shape[1]) == best[:, None]
+    true_shares = np.array(parts.training["label_rows"]) / parts.training["rows"]
+    shares = np.maximum(0, true_shares + answers.mean(axis=0) - truth.mean(axis=0))
+    if answers.sum() >= _FEWEST_ANSWERS:
+        figures["predicted_shares"] = shares.tolist()
     return figures | ({} if independent else {"accuracy": float(truth[np.arange(len(best)), best].mean())})
 
 

@@ -67,6 +67,8 @@ class Packer:
                 batch, numbers = batch.take(known), numbers[known]  # validation may bring other labels
             factors = factors[batch.targets]
         words, tallies = self._packed(batch.features, None, batch.edges, batch.targets, batch.weights * factors)
+        if self.vectors:
+            self.vectors.expect_unchanged()
         return words, numbers, tallies
 
     def stand_ins(self, keys: np.ndarray, vectors: np.ndarray, labels: np.ndarray, weight: float) -> Rows:

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from streamlr.errors import DataError, OptionError, quoted
+from streamlr.evaluation.judging import no_shared_label
 from streamlr.model.model import Model, load
 from streamlr.options import InputOptions, Recipe, RunOptions, SourceOptions, TrainOptions, expect_no_others
 from streamlr.reading.files import paths_of
 from streamlr.reading.label_sets import WRONG_COLUMN_HINT, LabelSet
 from streamlr.reading.records import BadRows, Request
-from streamlr.reading.spelling import sorted_labels, standard_label
+from streamlr.reading.spelling import folded, sorted_labels, standard_label
 from streamlr.training.continuing import expect_same_vectors, inherited_recipe
 from streamlr.training.corpus import Corpus
 from streamlr.training.fitting import Job
@@ -86,8 +87,8 @@ def _all_labels(corpus: Corpus, recipe: Recipe) -> list[str]:
     if layout is None or recipe.task != "multi-label" or layout.label_map:
         return names
     columns = layout.label_columns if len(layout.label_columns) > 1 else map(str, range(layout.label_marks))
-    met = {name.casefold() for name in names}
-    return [*names, *(name for name in map(standard_label, columns) if name.casefold() not in met)]
+    met = set(map(folded, names))
+    return [*names, *(name for name in map(standard_label, columns) if folded(name) not in met)]
 
 
 def _read_validation(source: Any, job: Job, request: Request, task: str) -> Corpus:
@@ -98,6 +99,10 @@ def _read_validation(source: Any, job: Job, request: Request, task: str) -> Corp
     if corpus.rows == 0:
         raise DataError(f"{_name(source)} has no rows to validate on")
     job.corpus.expect_dimension(corpus.dimension, _name(source))
+    if unseen := corpus.labels.names[len(job.labels) :]:
+        shared = corpus.map(lambda batch, _: (batch.targets < len(job.labels)).any(), Subset.everything(corpus.rows, 0))
+        if not any(shared):
+            raise no_shared_label(_name(source), unseen, job.labels)
     return corpus
 
 

@@ -11,7 +11,7 @@ from streamlr._kernels.text.tokens import hash_words
 from streamlr._kernels.text.words import claim_slots, empty_slots, slots_for
 from streamlr.errors import DataError, note
 from streamlr.reading.streams import Stream
-from streamlr.system.outputs import PathName
+from streamlr.system.kinds import PathName
 from streamlr.system.parallel import ordered_map
 from streamlr.system.progress import progress
 from streamlr.system.sections import SectionWriter

@@ -20,7 +20,7 @@ from streamlr.reading.files import InputFile
 from streamlr.reading.records import rows_that_fit
 from streamlr.reading.runs import Run, runs
 from streamlr.reading.streams import Stream
-from streamlr.system.sections import a_file_of, kind_of
+from streamlr.system.kinds import a_file_of, kind_of
 from streamlr.system.terminal import printable
 
 WordChunk = Callable[[], tuple[Column, np.ndarray]]

@@ -10,9 +10,10 @@ from streamlr._kernels.base.columns import Column
 from streamlr._kernels.text.features import Featurizer
 from streamlr._kernels.text.tokens import hash_words
 from streamlr._kernels.text.words import WordTable
+from streamlr.errors import DataError
 from streamlr.reading.objects import map_texts
 from streamlr.reading.records import Request, rows_that_fit
-from streamlr.system.outputs import PathName
+from streamlr.system.kinds import PathName
 from streamlr.system.sections import Sections
 from streamlr.vectors.cache import index_path
 
@@ -40,7 +41,7 @@ class Vectors:
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Vectors, (self.path,)
+        return _reopened, (self.path, self.fingerprint)
 
     def __len__(self) -> int:
         return len(self.matrix)
@@ -55,7 +56,9 @@ class Vectors:
         """The vector of exactly these bytes."""
         if (row := self.row(word)) is None:
             raise KeyError(word)
-        return self.matrix[row].copy()
+        vector = self.matrix[row].copy()
+        self.expect_unchanged()
+        return vector
 
     def row(self, word: str | bytes, fold: bool = False) -> int | None:
         """With `fold`, a word that is not there as written is looked up as the tokenizer would."""
@@ -76,6 +79,7 @@ class Vectors:
     def column_means(self, texts: Column, verbatim: bool = False) -> np.ndarray:
         means = np.empty((len(texts), self.dimension), self.matrix.dtype)
         Featurizer(words=self.exact_table if verbatim else self.token_table, verbatim=verbatim).means(texts, means)
+        self.expect_unchanged()
         return means
 
     def scan(self) -> Iterator[tuple[int, np.ndarray]]:
@@ -84,10 +88,21 @@ class Vectors:
         for start in range(0, len(self), step):
             yield start, self.matrix[start : start + step]
             self._sections.release()
+        self.expect_unchanged()
+
+    def expect_unchanged(self) -> None:
+        """Raise if the file was written over or cut since it was opened. Replacing it by a rename does no harm."""
+        self._sections.expect_unchanged()
 
     def verify(self) -> None:
         """Check every byte against its checksum."""
         self._sections.verify()
+
+
+def _reopened(path: str, fingerprint: str) -> Vectors:
+    if (vectors := Vectors(path)).fingerprint != fingerprint:
+        raise DataError(f"{path} is no longer the index that was pickled")
+    return vectors
 
 
 def open_vectors(vectors: PathName | Vectors | None) -> Vectors | None:

@@ -41,4 +41,5 @@ def nearest(vectors: Vectors, plus: Sequence[str], minus: Sequence[str], count: 
 def along_axis(vectors: Vectors, words: Sequence[str], towards: str, away: str) -> list[tuple[str, float]]:
     """Each word's cosine to the difference of two words, highest first."""
     cosines = _unit(vectors.matrix[_rows(vectors, words)]) @ _direction(vectors, [towards], [away])
+    vectors.expect_unchanged()
     return sorted(zip(words, cosines.tolist(), strict=True), key=lambda pair: -pair[1])

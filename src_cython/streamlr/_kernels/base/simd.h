@@ -89,10 +89,16 @@ AVX2_INLINE void scale_lanes(lanes8 *lanes, uint32_t factor) {
     *lanes = (lanes8)_mm256_blend_epi32(_mm256_srli_epi64(even, 32), odd, 0xAA);
 }
 
+/* Sixteen bytes from each of two places. GCC 9 lacks _mm256_loadu2_m128i. */
+AVX2_INLINE __m256i load_halves(const void *low, const void *high) {
+    __m256i lower = _mm256_castsi128_si256(_mm_loadu_si128((const __m128i *)low));
+    return _mm256_inserti128_si256(lower, _mm_loadu_si128((const __m128i *)high), 1);
+}
+
 /* out[j][i] = table[at[i] + j], for j up to 2. One more word is read. */
 AVX2_INLINE void gather_triples(lanes8 *out, const uint32_t *table, const uint32_t *at) {
     __m256 rows[4];
-    for (int i = 0; i < 4; i++) rows[i] = _mm256_loadu2_m128((const float *)table + at[i + 4], (const float *)table + at[i]);
+    for (int i = 0; i < 4; i++) rows[i] = (__m256)load_halves(table + at[i], table + at[i + 4]);
     __m256 front = _mm256_unpacklo_ps(rows[0], rows[1]), back = _mm256_unpacklo_ps(rows[2], rows[3]);
     out[0] = (lanes8)_mm256_shuffle_ps(front, back, 0x44);
     out[1] = (lanes8)_mm256_shuffle_ps(front, back, 0xEE);
@@ -101,8 +107,8 @@ AVX2_INLINE void gather_triples(lanes8 *out, const uint32_t *table, const uint32
 
 /* The 16 bytes at each of four starts, as two halves, with zeros from the next start on. */
 AVX2_INLINE void load_cut(wide4 *low, wide4 *high, const uint8_t *text, const uint32_t *starts) {
-    __m256i even = _mm256_loadu2_m128i((const __m128i *)(text + starts[2]), (const __m128i *)(text + starts[0]));
-    __m256i odd = _mm256_loadu2_m128i((const __m128i *)(text + starts[3]), (const __m128i *)(text + starts[1]));
+    __m256i even = load_halves(text + starts[0], text + starts[2]);
+    __m256i odd = load_halves(text + starts[1], text + starts[3]);
     __m128i sizes = _mm_sub_epi32(_mm_loadu_si128((const __m128i *)(starts + 1)), _mm_loadu_si128((const __m128i *)starts));
     __m256i bits = _mm256_cvtepu32_epi64(sizes) << 3, ones = _mm256_set1_epi8(-1);
     *low = (wide4)(_mm256_unpacklo_epi64(even, odd) & ~_mm256_sllv_epi64(ones, bits));

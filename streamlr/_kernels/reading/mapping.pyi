@@ -1,0 +1,6 @@
+import mmap
+
+class MappingGuard:
+    def __init__(self, data: mmap.mmap) -> None: ...
+    @property
+    def has_failed(self) -> bool: ...
