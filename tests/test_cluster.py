@@ -166,7 +166,7 @@ def test_a_cluster_may_start_empty_and_grow():
 
     folder = os.getcwd()
     with LocalCluster(
-        n_workers=0, threads_per_worker=6, processes=False, host="127.0.0.1", dashboard_address=None
+        n_workers=0, threads_per_worker=6, processes=False, protocol="tcp://", host="127.0.0.1", dashboard_address=None
     ) as empty:
         empty.adapt(minimum=0, maximum=1, interval="100ms")
         with client.connect(RunOptions(scheduler=empty.scheduler_address)) as cluster:

@@ -86,7 +86,7 @@ def test_class_names_come_from_hugging_faces_metadata():
 def test_probabilities_are_no_classes():
     path = write("rows.tsv", [(f"{number % 97 / 100:.2f}", text) for number, (_, text) in enumerate(topic_rows(400))])
     choices = advice("train", path, "-o", "m")[1]
-    assert choices == [["--soft-labels"], ["--loss", "squared"]]
+    assert choices == [["--loss", "squared"]]
     for choice in choices:
         cli("train", path, "-o", "m", *choice)
 

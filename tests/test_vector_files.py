@@ -57,7 +57,7 @@ def test_every_layout_gives_the_same_index(chunk_bytes, contents, size):
 
 def test_a_zip_of_several_lists_them_and_takes_a_choice():
     archive = zipped(small=b"a 1\n", large=PLAIN)
-    with pytest.raises(DataError, match=r"small, large.*--member"):
+    with pytest.raises(DataError, match=r"large, small.*--member"):
         index_of(archive)
     assert index_of(archive, member="large").dimension == 3
 
@@ -135,7 +135,8 @@ def test_similar(glove):
 def test_a_stanford_name_is_downloaded_until_it_is_whole_and_indexed_once(tmp_path, glove):
     archive, requests = zipped(**{"glove.6B.50d.txt": b"a 1\n", "glove.6B.300d.txt": PLAIN}), []
 
-    downloads = [archive[:-60] + bytes(60), archive]
+    inside_member = archive.index(b"glove.6B.300d.txt") + len("glove.6B.300d.txt") + 2
+    downloads = [archive[:inside_member].ljust(len(archive), b"\0"), archive]
 
     class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):

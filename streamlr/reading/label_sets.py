@@ -12,10 +12,7 @@ from streamlr.reading.labels import Batch
 from streamlr.reading.records import Origin
 from streamlr.reading.spelling import NUMBER, PLACEHOLDERS, folded, label_key, standard_label
 
-WRONG_COLUMN_HINT = (
-    "If the column is the wrong one, see --label-column; to predict a number, --loss squared; "
-    "for probabilities, --soft-labels"
-)
+WRONG_COLUMN_HINT = "If the column is the wrong one, see --label-column; to predict a number, --loss squared"
 _SEPARATORS = ",#;|"  # which are seldom part of a name
 _OTHER_SEPARATORS = "/+ "
 _MOST_SHARES = 11  # as classes: 0, 0.1, ... 1
@@ -98,7 +95,7 @@ class LabelSet:
         read = self._read()
         if len(read) > _MOST_SHARES and all(NUMBER.fullmatch(name) and 0 <= float(name) <= 1 for name in read):
             cause = f"{self._at(read[0])}: the labels are {len(read):,} numbers from 0 to 1, so hardly classes"
-            raise UnclearError(cause, [{"soft_labels": True}, {"loss": "squared"}])
+            raise UnclearError(cause, [{"loss": "squared"}])
 
     def expect_no_lists(self, is_multi_label: bool) -> None:
         """Refuse a label that looks like several, joined by a sign that nothing was told to split at."""
