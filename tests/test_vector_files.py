@@ -148,7 +148,7 @@ def test_a_stanford_name_is_downloaded_until_it_is_whole_and_indexed_once(tmp_pa
 
         def do_GET(self):
             self.do_HEAD()
-            self.wfile.write(downloads.pop(0))
+            self.wfile.write(downloads.pop(0) if self.path.endswith(".zip") else archive)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
