@@ -134,7 +134,7 @@ def escape_of(sample: Sample, dialect: Dialect, request: Request) -> str | None:
         plain_faults, escaping_faults = (faults(split_sample(sample, one, True)) for one in (dialect, escaping))
     if plain_faults > escaping_faults and not remembered:
         cause = f"{sample.file.name} escapes its quotes with a backslash, which is not how CSV is usually written"
-        raise UnclearError(cause, [{"escape": "\\"}], split_sample(sample, dialect).table())
+        raise UnclearError(cause, [{"escape": "\\"}], split_sample(sample, escaping).table())
     if trained and remembered and plain_faults == escaping_faults:
         return remembered if split_sample(sample, escaping).usual_width()[0] == trained.width else None
     return remembered if plain_faults > escaping_faults else None

@@ -53,6 +53,12 @@ def count_names(row: Row, request: Request) -> int:
     return len(usual) + 2 * len(asked - usual)
 
 
+def _names_a_text_column(row: Row, below: list[Row]) -> bool:
+    """A usual name for a text stands above sentences."""
+    columns = (_column(below, index) for index, cell in enumerate(row) if simplified(cell) in USUAL_TEXT_NAMES)
+    return any(cells and mean_words(cells) > 3 for cells in columns)
+
+
 def named_header(rows: list[Row], request: Request) -> int | None:
     """The row that has known column names. The narrower rows above it are titles."""
     best, most, widest_above = None, 0, 0
@@ -60,7 +66,9 @@ def named_header(rows: list[Row], request: Request) -> int | None:
         if _filled(row) > widest_above and (count := count_names(row, request)) > most:
             # "review" or "comment" may also be a label or a whole text.
             is_brief = _could_be_names(row) or (len(row) > 2 and all(len(cell.split()) <= 6 for cell in row))
-            if count > 1 or (is_brief and not _is_like_rows_below(row, _rows_below(rows, index), request.known_labels)):
+            below = _rows_below(rows, index)
+            looks_like_names = is_brief or _names_a_text_column(row, below)
+            if count > 1 or (looks_like_names and not _is_like_rows_below(row, below, request.known_labels)):
                 best, most = index, count
         widest_above = max(widest_above, _filled(row))
     return best
