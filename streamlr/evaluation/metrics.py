@@ -132,9 +132,11 @@ def _label_figures(sums: Sums, labels: list[str]) -> dict[str, Any]:
 
 def _confusion_figures(sums: Sums, labels: list[str]) -> dict[str, Any]:
     mistakes = [(cell, rows) for cell, rows in sorted(sums.confusions.items()) if cell[0] < len(labels)]
-    matrix = np.diag(sums.arrays["labels"][0]) if len(labels) <= _LARGEST_MATRIX else None
-    for cell, rows in mistakes if matrix is not None else ():
-        matrix[cell] = rows  # type: ignore[index]
+    matrix = None
+    if len(labels) <= _LARGEST_MATRIX:
+        matrix = np.diag(sums.arrays["labels"][0])
+        for cell, rows in mistakes:
+            matrix[cell] = rows
     commonest = sorted(mistakes, key=lambda mistake: -mistake[1])[:15]
     return {
         "confusion": None if matrix is None else matrix.tolist(),

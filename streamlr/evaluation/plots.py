@@ -89,10 +89,10 @@ def confusion(figures: dict[str, Any]) -> Figure:
         font = 10 if len(labels) <= 12 else 7
         axes.set_xticks(range(len(labels)), labels, rotation=90 * (sum(map(len, labels)) > 30), fontsize=font)
         axes.set_yticks(range(len(labels)), labels, fontsize=font)
-    for (row, column), count in np.ndenumerate(counts) if len(labels) <= 12 else ():
-        axes.text(
-            column, row, f"{count:,}", ha="center", va="center", color="white" if shares[row, column] > 0.4 else "black"
-        )
+    if len(labels) <= 12:
+        for (row, column), count in np.ndenumerate(counts):
+            colour = "white" if shares[row, column] > 0.4 else "black"
+            axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour)
     return axes.figure
 
 
