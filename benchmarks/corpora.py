@@ -116,6 +116,17 @@ class Corpora:
             ),
         )
 
+    @property
+    def padded_vectors(self) -> Path:
+        """The vector file, and its vectors again under made-up words, to as many as GloVe 840B has."""
+
+        def lines() -> Iterator[str]:
+            own = self.vectors.read_text().split("\n")[:-1]
+            for number in range(2_200_000):
+                yield f"{f'zq{number // len(own)}x' if number >= len(own) else ''}{own[number % len(own)]}\n"
+
+        return self._file("padded_vectors.txt", lines)
+
 
 def generate(data: Path) -> None:
     """Write made-up sets of the usual names and shapes: words by Zipf's law, a few of which lean to a class."""

@@ -4,11 +4,12 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from numbers import Integral, Real
 from typing import Any, Self
 
 from streamlr.errors import OptionError
+from streamlr.values import Value
 
 FORMATS = ("tsv", "csv", "jsonl", "json", "parquet", "excel", "fasttext", "text", "documents", "dense", "npy")
 MAX_COLUMNS = 100_000
@@ -57,8 +58,7 @@ def _checked(value: Any, kind: Any, within: tuple[float, float] | None) -> Any:
     return kind(value)
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Value):
     """Checks its fields against what option() says of them."""
 
     def __post_init__(self) -> None:
@@ -115,6 +115,11 @@ def _size(value: str | int) -> str:
     return str(value)
 
 
+def _file_size(value: str | int) -> str:
+    size_in_bytes(str(value))
+    return str(value)
+
+
 def size_in_bytes(text: str) -> int:
     if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([KMGT])I?)?B?", text.upper())):
         raise ValueError("write a size such as 512M or 2G")
@@ -147,7 +152,6 @@ def anything(value: Any) -> Any:
     return value
 
 
-@dataclass(frozen=True)
 class InputOptions(Options):
     format: str | None = option(None, FORMATS, "The input's format. Default: from its extension and first records.")
     text_column: tuple[str, ...] = option((), names, "The text's column, by name or from 1. Repeat to join.", "NAME")
@@ -176,7 +180,6 @@ class InputOptions(Options):
         return len(self.label_column) > 1 or self.label_separator is not None
 
 
-@dataclass(frozen=True)
 class RunOptions(Options):
     threads: int | None = option(None, int, "Worker threads. Default: the CPUs available.", "N", (1, 1024))
     temp_dir: str | None = option(None, os.fspath, "Where temporary files go. Default: $TMPDIR or /var/tmp.", "DIR")
@@ -186,7 +189,6 @@ class RunOptions(Options):
     )
 
 
-@dataclass(frozen=True)
 class FeatureOptions(Options):
     """How a text becomes features. A model's are fixed."""
 
@@ -202,7 +204,6 @@ class FeatureOptions(Options):
         return (int(self.char_ngrams[0]), int(self.char_ngrams[2])) if "-" in self.char_ngrams else (0, 0)
 
 
-@dataclass(frozen=True)
 class Recipe(FeatureOptions):
     """All that decides which model a set of rows gives."""
 
@@ -219,6 +220,7 @@ class Recipe(FeatureOptions):
     loss: str = option("logistic", ("logistic", "hinge", "perceptron", "squared"), "squared predicts a number.")
     cost: float = option(1.0, float, "The margin that the hinge loss asks for.", "X", (0, 1e6))
     multi_label: bool | None = option(None, bool, "Whether a row may have several labels, joined by commas.")
+    soft_labels: bool = option(False, bool, "Each label is the probability of the class 1, beside the class 0.")
     l2: float = option(0.0, float, "L2 penalty.", "X", (0, math.inf))
     l1: float = option(0.0, float, "L1 penalty; gives true zeros.", "X", (0, math.inf))
     intercept: bool = option(True, bool, "Learn a bias.")
@@ -232,6 +234,8 @@ class Recipe(FeatureOptions):
     calibrate: bool = option(True, bool, "Fit the probabilities on held-out rows.")
     valid_share: float = option(0.0, float, "Validate on this share of the rows.", "X", (0, 0.9))
     patience: int = option(3, int, "Stop after N epochs with no better validation loss; 0 never.", "N", (0, 1 << 30))
+    exact_weights: bool = option(False, bool, "Keep every weight in 32 bits, where a smaller model would do as well.")
+    max_size: str | None = option(None, _file_size, "Drop the weakest weights until the model's file fits.", "SIZE")
     seed: int = option(0, int, "Seed of every random choice.", "N", (0, (1 << 63) - 1))
 
     def __post_init__(self) -> None:
@@ -240,13 +244,12 @@ class Recipe(FeatureOptions):
             raise OptionError("--loss squared predicts one number, so it cannot go with --multi-label")
         if self.class_weight and (self.loss == "squared" or self.multi_label):
             raise OptionError("--class-weight needs one class for each row; use --weight-column instead")
+        if self.soft_labels and (self.loss != "logistic" or self.multi_label):
+            raise OptionError("--soft-labels needs the logistic loss, and cannot go with --multi-label")
+        if self.exact_weights and self.max_size:
+            raise OptionError("give --exact-weights or --max-size, not both")
 
-    @property
-    def task(self) -> str:
-        return "rating" if self.loss == "squared" else "multi-label" if self.multi_label else "classes"
 
-
-@dataclass(frozen=True)
 class SourceOptions(Options):
     """What training reads besides the text and the label."""
 
@@ -254,7 +257,6 @@ class SourceOptions(Options):
     weight_column: str | None = option(None, str, "A column of row weights.", "NAME")
 
 
-@dataclass(frozen=True)
 class TrainOptions(Options):
     valid: Any = option(None, anything, "Validate on this file after each epoch, and keep the best epoch.", "FILE")
     min_accuracy: float | None = option(None, float, "Gate on the validation accuracy.", "X", (0, 1))

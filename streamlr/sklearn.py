@@ -22,7 +22,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-_RECIPE_DEFAULTS = {entry.name: entry.default for entry in fields(Recipe) if entry.name != "multi_label"}
+_RECIPE_DEFAULTS = {
+    entry.name: entry.default for entry in fields(Recipe) if entry.name not in ("multi_label", "soft_labels")
+}
 _DEFAULTS = {"vectors": None, **_RECIPE_DEFAULTS, "threads": None, "temp_dir": None}
 
 
@@ -99,6 +101,7 @@ class TextClassifier(ClassifierMixin, _TakesText):
         y, options = column_or_1d(y, warn=True), self.get_params(deep=False)
         # One batch says too little about the classes for the supervised weight, or for calibration.
         options |= {"epochs": options["epochs"] or 1, "supervised_weight": False, "calibrate": False}
+        options["exact_weights"] = options["max_size"] is None  # or each call would round the weights again
         if hasattr(self, "model_"):
             if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
                 raise ValueError(f"classes must stay those of the first call, {self.classes_.tolist()}")
@@ -112,7 +115,7 @@ class TextClassifier(ClassifierMixin, _TakesText):
 
     def predict(self, X: Iterable[str]) -> np.ndarray:
         check_is_fitted(self)
-        places = {self.model_.parts.labels[column]: place for place, column in enumerate(self._columns)}
+        places = {self.model_.head.labels[column]: place for place, column in enumerate(self._columns)}
         return self.classes_[[places[label] for label in self.model_.predict(_texts(X), self.threads)]]
 
 

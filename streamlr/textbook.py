@@ -9,11 +9,16 @@ import numpy as np
 
 from streamlr._kernels.base.columns import Column, join
 from streamlr._kernels.reading.numbers import format_rows
+from streamlr._kernels.text.normalize import NEWEST_TABLE, token_table
 from streamlr.errors import DataError, OptionError, quoted
-from streamlr.model.model import Model
-from streamlr.model.parts import Dense, Parts
+from streamlr.heads.classes import TwoClasses
+from streamlr.model.features import TextFeatures
+from streamlr.model.scorers.dense_part import DensePart
+from streamlr.model.scorers.flat import FlatScorer
+from streamlr.model.weights.dense import DenseStore
+from streamlr.model.weights.store import FeatureWeights
 from streamlr.options import InputOptions, Recipe, RunOptions
-from streamlr.reading.labels import LabelReader
+from streamlr.reading.labels import LabelReader, Targets
 from streamlr.reading.records import Records, Request
 from streamlr.reading.sources import map_records
 from streamlr.scoring.featurizing import vector_lines
@@ -22,7 +27,7 @@ from streamlr.system.kinds import kind_of_file
 from streamlr.system.outputs import open_output, refuse_overwriting
 from streamlr.system.spill import spill_folder
 from streamlr.training.corpus import Corpus
-from streamlr.training.fitting import pack_locally
+from streamlr.training.job import pack_locally
 from streamlr.training.learner import Learner, TrainingSet
 from streamlr.training.packing import Packer
 from streamlr.training.subsets import Subset
@@ -31,7 +36,8 @@ from streamlr.vectors.index import Vectors
 
 _LABELS = ("0", "1")
 _RECIPE = Recipe(ngrams=0, char_ngrams="0", bias_rate=1.0, shuffle=False, standardize=False)
-_NO_FEATURES = np.empty(0, np.uint32)
+_HEAD, _FEATURES = TwoClasses(_LABELS), TextFeatures(_RECIPE, token_table(NEWEST_TABLE))
+_NO_KEYS = np.empty(0, np.uint32)
 
 
 def _precise_vectors(path: str) -> Vectors:
@@ -46,9 +52,9 @@ def _precise_vectors(path: str) -> Vectors:
 
 def write_features(inputs: Sequence[str], glove: str, outputs: Sequence[str]) -> None:
     def lines(records: Records) -> bytes:
-        batch = read_labels(records)
-        assert isinstance(batch.features, Column)
-        labels = format_rows(batch.targets.view(np.float32).reshape(-1, 1), Column.of([b""]))
+        batch = read_labels(records).batch
+        assert isinstance(batch.features, Column) and batch.values is not None
+        labels = format_rows(batch.values.reshape(-1, 1), Column.of([b""]))
         return vector_lines(labels, vectors.column_means(batch.features, verbatim=True))
 
     refuse_overwriting(outputs, [*inputs, glove])
@@ -56,14 +62,14 @@ def write_features(inputs: Sequence[str], glove: str, outputs: Sequence[str]) ->
         files = [stack.enter_context(open_output(path)) for path in outputs]
         vectors = _precise_vectors(glove)
         request = Request(InputOptions(format="tsv"), known_labels=_LABELS).with_width(vectors.dimension)
-        read_labels = LabelReader("rating", request)
+        read_labels = LabelReader(Targets.NUMBER, request)
         for path, file in zip(inputs, files, strict=True):
             file.writelines(map_records(lines, path, request, RunOptions(), path))
 
 
 def _read(path: str, like: Corpus | None) -> Corpus:
     corpus = Corpus(RunOptions(), _LABELS)
-    corpus.read(path, Request(InputOptions(format="dense")), "classes")
+    corpus.read(path, Request(InputOptions(format="dense")), Targets.ONE_LABEL)
     if len(corpus.labels.names) > 2:
         origin, line = corpus.labels.places[2]
         raise DataError(f"{origin.place(line)}: the label is {quoted(corpus.labels.names[2])}, not 0 or 1")
@@ -75,32 +81,34 @@ def _read(path: str, like: Corpus | None) -> Corpus:
 
 
 def _packed(corpus: Corpus) -> TrainingSet:
-    packer = Packer(_RECIPE, None, _NO_FEATURES, 2, 1, np.zeros(corpus.dimension, np.float32), 1.0, np.ones(2))
+    packer = Packer(
+        _RECIPE, _FEATURES.token_table, _HEAD, None, _NO_KEYS, np.zeros(corpus.dimension, np.float32), 1.0, np.ones(2)
+    )
     return pack_locally(corpus, Subset.everything(corpus.rows, 0), packer, None, None)
 
 
 def _descend(
     sets: list[TrainingSet], dimension: int, epochs: int, rate: float, measures: bool
-) -> tuple[Model, list[dict[str, float]]]:
+) -> tuple[FlatScorer, list[dict[str, float]]]:
     """Train on the first set. The curves are the losses of both, from epoch 0."""
-    learner, curves = Learner(_RECIPE, np.empty(0, np.float32), 1, dimension), []
+    learner, curves = Learner(_RECIPE, _HEAD, np.empty(0, np.float32), dimension), []
     for epoch in range(epochs + 1):
         if epoch:
             sets[0].learn(learner, epoch, rate, rate, lambda rows: None)
         if measures:
             train_loss, valid_loss = (rows.loss(learner) / rows.rows for rows in sets)
             curves.append({"epoch": epoch, "train_loss": train_loss, "valid_loss": valid_loss})
-    dense = Dense(learner.dense, np.zeros(dimension, np.float32), 1.0)
-    return Model(
-        Parts(list(_LABELS), _RECIPE, _NO_FEATURES, learner.cells[:, 0], learner.cells[:, 1:], learner.bias, dense)
+    store = DenseStore.of(FeatureWeights(_NO_KEYS, learner.table, np.empty(0)))
+    return FlatScorer(
+        _FEATURES, store, learner.bias, DensePart(learner.dense, np.zeros(dimension, np.float32), 1.0)
     ), curves
 
 
-def _write_labels(model: Model, corpus: Corpus, file: BinaryIO) -> float:
+def _write_labels(scorer: FlatScorer, corpus: Corpus, file: BinaryIO) -> float:
     """Returns the error rate."""
     wrong = 0
     answers = corpus.map(
-        lambda batch, _: (model.probabilities(model.scores(batch.features))[1], batch.targets),
+        lambda batch, _: (np.asarray(_HEAD.answers(scorer.scores(batch.features)).best), batch.labels),
         Subset.everything(corpus.rows, 0),
     )
     for predicted, truth in answers:
@@ -132,7 +140,7 @@ def run_regression(
             for rate, (_, points) in runs.items():
                 curves_file.writelines(b"%g\t%d\t%.6f\t%.6f\n" % (rate, *point.values()) for point in points)
         if plot and plot_file:
-            from streamlr.evaluation import plots
+            from streamlr.display import plots
 
             plots.save(
                 plots.loss_curves({f"rate {rate:g}": points for rate, (_, points) in runs.items()}), plot_file, plot

@@ -12,22 +12,24 @@ import random
 import sys
 import tempfile
 import time
-from contextlib import chdir, suppress
+from contextlib import chdir
 from itertools import count, takewhile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
-from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 import streamlr
 from streamlr._kernels.base.simd import choose_path
-from streamlr.model.explaining import Explanation
+from streamlr.display.inspection import description as describe
+from streamlr.model.explaining import Explanation, strongest
 from streamlr.options import InputOptions, RunOptions
 from streamlr.reading import streams
 from streamlr.scoring.predicting import Prediction
 from streamlr.scoring.rendering import OutputOptions
-from streamlr.scoring.summary import Gates, Tally
-from tests.support import ROWS, index_of, model_bytes, tsv, write
+from streamlr.scoring.summary import Gates, Tally, training_metrics
+from streamlr.training import shrinking
+from tests.support import ROOT, ROWS, index_of, model_bytes, resealed, tsv, write
 
 PIECES = [
     *map(bytes, zip(b'"\\,;\t\n\r {}[]:-+.e09\0\x80\xc2\xe0\xf0\xff')),
@@ -37,7 +39,28 @@ PIECES = [
     b"a" * 70,
 ]
 PIECES += [text.encode() for text in ("\u0301", "\u0323", "中", "ж" * 40, "한", "\ufdfa", "😀", "\u00a0", "1e999")]
+VALUES = [0, 1, 2, 64, -1, 1 << 40, 1e308, 1e-320, float("nan"), True, None, "", "x", "<f8", "<u4", [], [1, 1], {}]
+DENSE_ROWS = "a\t0.500000\t-1.000000\nb\t1.000000\t2.000000\n" * 2
 TEXTS = ['He said "no", café', "很好 хорошо", *(text for _, text in ROWS[:6])]
+
+
+def models(index):
+    """One of each kind."""
+
+    def trained(labels="01201201", features=TEXTS, **options):
+        return model_bytes(streamlr.train(list(zip(labels, features, strict=True)), char_ngrams=0, epochs=2, **options))
+
+    found = {
+        "two.model": trained("01010101"),
+        "folded.model": trained(vectors=index),
+        "sparse.model": trained(vectors=index, max_size="1M", l1=0.01),
+        "multi-label.model": trained(multi_label=True, l1=0.01),
+        "rating.model": trained(loss="squared"),
+        "soft.model": trained("01010101", soft_labels=True),
+        "dense.model": model_bytes(streamlr.train(write("dense.tsv", DENSE_ROWS))),
+    }
+    with patch.object(shrinking, "MOST_FOLDED_BYTES", 0):
+        return found | {"referring.model": trained(vectors=index)}
 
 
 def seeds():
@@ -51,12 +74,13 @@ def seeds():
         "rows.csv": table.getvalue(),
         "rows.jsonl": "".join(json.dumps({"label": a, "x": [{"y": -1.5e3}], "text": b}) + "\n" for a, b in rows),
         "rows.txt": "".join(f"__label__{a} {b}\n" for a, b in rows),
-        "rows.dense.tsv": "a\t0.500000\t-1.000000\nb\t1.000000\t2.000000\n" * 2,
+        "rows.dense.tsv": DENSE_ROWS,
         "rows.npy": matrix.getvalue(),
         "vectors.txt": vectors,
         "vectors.bin": b"2 2\nthe " + np.float32([1, 2]).tobytes() + b"\nwas " + np.float32([3, 4]).tobytes(),
         "index": Path(index.path).read_bytes(),
-        "model": model_bytes(streamlr.train(rows, vectors=index, char_ngrams=0, l1=0.01)),
+        **models(write("vectors.kept", Path(index.path).read_bytes())),
+        **{path.name: path.read_bytes() for path in (ROOT / "tests/stored").glob("*.model")},
     }
     write("rows.npy.labels.txt", "a\nb\na\nb\n")
     return {name: data.encode() if isinstance(data, str) else data for name, data in files.items()}
@@ -70,32 +94,63 @@ def mutated(data, chance):
     return bytes(data)
 
 
-def resealed(data, chance):
+def _containers(value):
+    if isinstance(value, dict | list) and value:
+        yield value
+        for inner in value.values() if isinstance(value, dict) else value[:2]:
+            yield from _containers(inner)
+
+
+def tampered(data, chance):
     """A container with changed contents and right checksums, so that the checks behind them are reached."""
-    length = int.from_bytes(data[-24:-16], "little")
-    body, directory = bytearray(data[: -24 - length]), json.loads(data[-24 - length : -24])
-    for _ in range(chance.randint(0, 6)):
-        body[chance.randrange(12, len(body))] = chance.choice([0, 1, 127, 255])
-    entry = chance.choice(list(directory["sections"].values()))
-    place = chance.choice([{}, entry, entry["shape"], directory["facts"], directory["facts"].get("recipe", {})])
-    if place:
-        key = chance.choice(list(place) if isinstance(place, dict) else range(len(place)))
-        place[key] = chance.choice([0, 1, 2, 64, -1, 1 << 40, None, "", "<f8", "<u4", [], [1, 1], {}])
-    for entry in directory["sections"].values():
-        with suppress(Exception):
-            end = entry["offset"] + int(np.prod(entry["shape"])) * np.dtype(entry["dtype"]).itemsize
-            entry["xxh3"] = xxh3_64_hexdigest(bytes(body[entry["offset"] - entry["padding"] : end]))
-    text = json.dumps(directory).encode()
-    return bytes(body) + text + np.uint64([len(text), xxh3_64_intdigest(text)]).tobytes() + data[-8:]
+
+    def change(directory):
+        for _ in range(chance.choice([0, 1, 1, 2])):
+            place = chance.choice(list(_containers(directory[chance.choice(["facts", "sections"])])) or [[0]])
+            key = chance.choice(list(place) if isinstance(place, dict) else range(len(place)))
+            old = place[key]
+            near = (
+                [old + 1, old - 1, old * 2, old // 2]
+                if type(old) is int
+                else [old[:-1], old * 2]
+                if type(old) is list
+                else []
+            )
+            place[key] = chance.choice(near if near and chance.random() < 0.7 else VALUES)
+            if chance.random() < 0.1:
+                del place[key]
+
+    body = bytearray(data)
+    for _ in range(chance.choice([0, 0, 1, 6])):
+        body[chance.randrange(12, len(data) - 24 - int.from_bytes(data[-24:-16], "little"))] = chance.choice(
+            [0, 1, 127, 255]
+        )
+    return resealed(bytes(body), change)
+
+
+def use_model(path, chance):
+    model = streamlr.load(path)
+    describe(model.describe())
+    rows = np.ones((3, 2)) if model.scorer.reads_dense_rows else TEXTS
+    model.predict(rows)
+    assert np.isfinite(model.predict_proba(rows) if model.labels else model.predict(rows)).all()
+    Explanation(model, TEXTS[0]), strongest(model, 3)
+    if chance.random() < 0.2:
+        write("new.txt", "\n".join(TEXTS))
+        Prediction(model, InputOptions(), OutputOptions(), Gates(), RunOptions(1), True).write(
+            "new.txt", io.BytesIO(), "", tally := Tally()
+        )
+        tally.metrics(model), training_metrics(model)
+    if chance.random() < 0.1:
+        vectors = "vectors.kept" if model.scorer.dense.index_id else None
+        streamlr.train(list(zip("01010101", TEXTS, strict=True)), init=model, vectors=vectors, epochs=1, threads=1)
 
 
 def use(name, data, model, chance):
     Path(name).unlink(missing_ok=True)
     write(name, data)
-    if name == "model":
-        loaded = streamlr.load(name)
-        loaded.predict(TEXTS)
-        Explanation(loaded, TEXTS[0])
+    if name.endswith("model"):
+        use_model(name, chance)
     elif name == "index":
         vectors = streamlr.Vectors(name)
         vectors.mean(TEXTS), list(vectors), "the" in vectors
@@ -117,7 +172,7 @@ def fuzz(cases, seed):
     try:
         for _ in cases:
             name = chance.choice(list(files))
-            change = resealed if name in ("model", "index") and chance.random() < 0.8 else mutated
+            change = tampered if name.endswith(("model", "index")) and chance.random() < 0.8 else mutated
             streams.CHUNK_BYTES, data = chance.choice([1, 7, 4096]), change(files[name], chance)
             choose_path(chance.random() < 0.3)
             try:

@@ -10,16 +10,16 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 import streamlr
 from streamlr.cli.sample import sample_files
-from streamlr.model.parts import write_parts
 from streamlr.options import InputOptions, RunOptions
-from streamlr.reading.labels import LabelReader
+from streamlr.reading.labels import LabelReader, Targets
 from streamlr.reading.layout import LABEL_THEN_TEXT
 from streamlr.reading.records import Request
 from streamlr.reading.sources import map_records
@@ -96,12 +96,32 @@ def expect_the_same_model_after_a_kill(*train):
             time.sleep(0.002)
         run.kill()
     assert run.returncode == -signal.SIGKILL
-    assert cli(*train, "-o", "resumed", "--checkpoint", "state").err == ""
-    assert Path("resumed").read_bytes() == Path("whole").read_bytes()
+    # The losses of the epochs that were done are marked, which shows that they are not done again.
+    marked = resealed(
+        Path("state").read_bytes(), lambda directory: directory["facts"]["history"][0].update(train_loss=77)
+    )
+    assert cli(*train, "-o", "resumed", "--checkpoint", write("state", marked)).err == ""
+    resumed, whole = streamlr.load("resumed"), streamlr.load("whole")
+    assert resumed.history[0]["train_loss"] == 77
+    resumed.history[0]["train_loss"] = whole.history[0]["train_loss"]
+    assert model_bytes(resumed) == model_bytes(whole)
+
+
+def resealed(data, change_directory):
+    """A container with a changed directory, and the right checksums for whatever it holds."""
+    length = int.from_bytes(data[-24:-16], "little")
+    body, directory = data[: -24 - length], json.loads(data[-24 - length : -24])
+    change_directory(directory)
+    for entry in directory["sections"].values():
+        with suppress(Exception):
+            end = entry["offset"] + int(np.prod(entry["shape"])) * np.dtype(entry["dtype"]).itemsize
+            entry["xxh3"] = xxh3_64_hexdigest(body[entry["offset"] - entry["padding"] : end])
+    text = json.dumps(directory).encode()
+    return body + text + np.uint64([len(text), xxh3_64_intdigest(text)]).tobytes() + data[-8:]
 
 
 def model_bytes(model):
-    write_parts(model.parts, file := io.BytesIO())
+    model.data.write(file := io.BytesIO())
     return file.getvalue()
 
 
@@ -112,7 +132,7 @@ def accuracy(model, rows):
 
 def scoring_bytes(model):
     """The model's file, but for how its input was laid out."""
-    return model_bytes(streamlr.Model(replace(model.parts, layout=LABEL_THEN_TEXT)))
+    return model_bytes(streamlr.Model(model.data._replace(layout=LABEL_THEN_TEXT)))
 
 
 def advice(*arguments, **settings):
@@ -121,13 +141,13 @@ def advice(*arguments, **settings):
     return message, [shlex.split(line) for line in message.partition("To read it, use")[2].splitlines()[1:]]
 
 
-def read_rows(source, task="classes", model=None, **options):
+def read_rows(source, targets="one label", model=None, **options):
     """The (label, text) pairs that training would see, or with a model, evaluation."""
     request = model.request(InputOptions(**options)) if model else Request(InputOptions(**options))
-    batches = map_records(LabelReader(task, request), source, request, RunOptions(threads=2), "")
+    batches = map_records(LabelReader(Targets(targets), request), source, request, RunOptions(threads=2), "")
     return [
-        (",".join(batch.names[target] for target in batch.targets[start:end]), text.decode())
-        for batch in batches
+        (",".join(names[label] for label in batch.labels[start:end]), text.decode())
+        for batch, names, *_ in batches
         for start, end, text in zip(batch.edges, batch.edges[1:], batch.features, strict=False)
     ]
 

@@ -19,8 +19,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import streamlr
-from streamlr.model import scorers
 from streamlr.sklearn import MeanVectorizer, TextClassifier
+from streamlr.training import shrinking
 from tests.support import ROWS, TEST_ROWS, TEXTS, cli, index_of, model_bytes, scoring_bytes, topic_rows, write
 
 LABELS, X = (list(column) for column in zip(*ROWS, strict=True))
@@ -115,7 +115,7 @@ def test_a_model_serves_threads_and_processes(glove):
 
 
 def test_a_model_that_refers_to_its_index_finds_it_or_says_why_not(monkeypatch, glove):
-    monkeypatch.setattr(scorers, "MOST_FOLDED_BYTES", 0)
+    monkeypatch.setattr(shrinking, "MOST_FOLDED_BYTES", 0)
     (model := streamlr.train(ROWS, vectors=write("v.idx", Path(glove).read_bytes()))).save("m")
     assert streamlr.load("m").predict(TEXTS) == model.predict(TEXTS)
     os.rename("v.idx", "moved.idx")

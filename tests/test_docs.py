@@ -18,9 +18,8 @@ from tests.support import ROOT, ROWS, TEST_ROWS, TEXTS, cli, write
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS_MORE = r"pip |^dask |--scheduler|glove\.\d|benchmarks|pytest|\.ci/|_COMPLETE|setup\.py"
 # Each may import from those before it.
-LAYERS = (
-    "_kernels errors options system reading cluster vectors model evaluation scoring training api textbook sklearn cli"
-)
+LAYERS = """_kernels errors values options significance system reading cluster heads vectors model migration
+evaluation scoring training display api textbook sklearn cli"""
 
 
 @pytest.fixture
@@ -102,10 +101,9 @@ def test_the_demo_says_what_it_is_and_spares_other_files():
 def test_imports_go_one_way():
     layers = LAYERS.split()
     for rank, layer in enumerate(layers):
-        for path in [*ROOT.glob(f"streamlr/{layer}/*.py"), *ROOT.glob(f"streamlr/{layer}.py")]:
+        for path in [*ROOT.glob(f"streamlr/{layer}/**/*.py"), *ROOT.glob(f"streamlr/{layer}.py")]:
             modules = [
                 node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)
             ]
-            assert {name.split(".")[1] for name in modules if name.startswith("streamlr.")} <= set(
-                layers[: rank + 1]
-            ), path
+            imported = {name.split(".")[1] for name in modules if name.startswith("streamlr.")}
+            assert imported <= {*layers[: rank + 1], "migration"}, path  # which is imported when an old file is met

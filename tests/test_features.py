@@ -13,23 +13,26 @@ from streamlr._kernels.base.columns import Column
 from streamlr._kernels.base.simd import choose_path
 from streamlr._kernels.model.lookup import FeatureTable
 from streamlr._kernels.text.features import Featurizer
+from streamlr._kernels.text.normalize import NEWEST_TABLE, token_table
 from streamlr._kernels.text.tokens import Tokenizer, hash_words
 from streamlr._kernels.training.counting import KeyCounter
 from streamlr._kernels.training.shuffling import ranks
-from streamlr.model import scorers
+from streamlr.model.features import TextFeatures
 from streamlr.options import FeatureOptions
+from streamlr.training import shrinking
 from tests import twins
 from tests.support import ROWS, TEXTS, index_of, topic_rows
 
+TABLE = token_table(NEWEST_TABLE)
 texts = st.text("abcXYZ019_ \t\n.,!'-\u2019\u00a0éÜßΣσЖж中文😀\x00", max_size=300)
 
 
 def split(text):
-    return [token.decode() for token in Tokenizer().split(text.encode())]
+    return [token.decode() for token in Tokenizer(TABLE).split(text.encode())]
 
 
 def sparse_row(text, options):
-    _, keys, values = Featurizer(*scorers.featurizer_arguments(options)).sparse(Column.of([text]))
+    _, keys, values = TextFeatures(options, TABLE).featurizer().sparse(Column.of([text]))
     assert len(set(keys.tolist())) == len(keys)
     return dict(zip(keys.tolist(), [1] * len(keys) if values is None else values.tolist(), strict=True))
 
@@ -39,18 +42,23 @@ def test_tokens_equal_the_twin(each_path, text):
     assert split(text) == twins.tokens(text)
 
 
-@given(st.one_of(st.binary(max_size=400), st.text(max_size=200).map(str.encode)), st.booleans())
-def test_both_paths_give_the_same_tokens(data, verbatim):
-    choose_path(True)
-    portable = Tokenizer(verbatim).split(data)
+@given(st.one_of(st.binary(max_size=400), st.text(max_size=200).map(str.encode)), st.integers(1, NEWEST_TABLE))
+def test_both_paths_give_the_same_tokens(data, number):
+    assert choose_path(True) == "portable"
+    portable = Tokenizer(token_table(number)).split(data)
     choose_path(False)
-    assert Tokenizer(verbatim).split(data) == portable
+    assert Tokenizer(token_table(number)).split(data) == portable
 
 
-@given(st.text(max_size=100))
-def test_verbatim_tokens_are_those_of_str_split(text):
+@given(st.text(st.characters(codec="utf-8") | st.sampled_from("aZ.é \t\x1c\x85\u00a0\u2003"), max_size=200))
+def test_verbatim_tokens_are_those_of_str_split(each_path, text):
     words = [word.rstrip("\0") for word in text.split()]  # the hash cannot see zeros at the end
-    assert [token.decode() for token in Tokenizer(True).split(text.encode())] == words
+    assert [token.decode() for token in Tokenizer(TABLE, True).split(text.encode())] == words
+
+
+def test_the_first_token_table_stays_as_it_was():
+    tokens = Tokenizer(token_table(1)).split("İyi \u06a9\u0640\u06cc 🇹🇷".encode())
+    assert [token.decode() for token in tokens] == ["i\u0307yi", "\u06a9\u0640\u06cc", "🇹", "🇷"]
 
 
 @given(st.text("aeoưêếệẹñÅåḉṩ한글がパ\u0301\u0323\u0308\u0328 йё", max_size=20))
@@ -68,6 +76,11 @@ def test_composed_and_decomposed_text_give_the_same_tokens(text):
         ("很好吃ok", "很 好 吃 ok"),
         ("ดีมาก", "ดี ม า ก"),
         ("good👍❤️!", "good 👍 ❤ !"),
+        ("İyi iyi", "iyi iyi"),
+        ("\u062c\u0645\u0640\u0640\u064a\u0644", "\u062c\u0645\u064a\u0644"),  # tatweel
+        ("\u06a9\u06cc \u0643\u064a", "\u0643\u064a \u0643\u064a"),  # Persian and Arabic kaf and yeh
+        ("🇹🇷🇩🇪ok", "🇹🇷 🇩🇪 ok"),
+        ("a👨\u200d👩\u200d👧👍", "a 👨\u200d👩\u200d👧 👍"),
         ("co\u00adop zero\u200bwidth", "coop zero width"),
     ],
 )
@@ -85,7 +98,7 @@ def test_tokens_and_gaps_of_any_length_hash_as_the_twin(each_path, words):
 
 @given(st.binary(max_size=70))
 def test_the_hash_equals_the_twin(word):
-    assert hash_words(Column.of([word]))[0][0] == twins.token_hash(word) + len(word) - len(word.rstrip(b"\0"))
+    assert hash_words(Column.of([word]), TABLE)[0][0] == twins.token_hash(word) + len(word) - len(word.rstrip(b"\0"))
 
 
 @given(texts, st.integers(0, 4), st.sampled_from(["0", "1-2", "3-5"]), st.sampled_from(["presence", "count", "log"]))
@@ -102,8 +115,8 @@ def test_a_text_of_many_windows_is_used_whole(separator):
 
 @given(st.lists(texts, max_size=8))
 def test_a_row_does_not_depend_on_the_rows_before_it(rows):
-    together = Featurizer(2).sparse(Column.of(rows))[1].tolist()
-    assert together == [key for row in rows for key in Featurizer(2).sparse(Column.of([row]))[1].tolist()]
+    together = Featurizer(TABLE, 2).sparse(Column.of(rows))[1].tolist()
+    assert together == [key for row in rows for key in Featurizer(TABLE, 2).sparse(Column.of([row]))[1].tolist()]
 
 
 @given(st.integers(1, 40), st.lists(st.sampled_from(["a", "b", "C", "unknown"]), max_size=60))
@@ -133,8 +146,9 @@ def test_a_full_counter_keeps_the_frequent_keys():
     st.one_of(st.sets(st.integers(0, 2**32 - 1), max_size=200), st.just(set(twins.features(TEXTS[0], chars=(1, 5)))))
 )
 def test_each_key_has_a_slot_of_its_own(keys):
-    table = FeatureTable(np.array(list(keys), np.uint32), 1)
-    assert table.cells[table.places, 0].tolist() == list(keys)
+    table, slots = FeatureTable.build(listed := np.array(list(keys), np.uint32), 1)
+    assert table.slots[slots, 0].tolist() == list(keys) and (table.find(listed) == slots).all()
+    assert not table.find(np.array(list({0, 1, 2**31, 2**32 - 1} - keys), np.uint32)).any()
 
 
 @given(st.integers(1, 3000), st.integers(0, 2**64 - 1))
@@ -156,10 +170,11 @@ def test_folded_scores_equal_unfolded_ones_and_the_twin(
     options = {"term_value": term_value, "ngrams": ngrams, "normalize": normalize, "epochs": 2, "threads": 1}
     folded = streamlr.train(training, vectors=glove, **options)
     with monkeypatch.context() as patch:
-        patch.setattr(scorers, "MOST_FOLDED_BYTES", 0)
+        patch.setattr(shrinking, "MOST_FOLDED_BYTES", 0)
         unfolded = streamlr.train(training, vectors=glove, **options)
-    assert folded.unfolded_vectors is None and unfolded.unfolded_vectors is not None
-    parts = folded.parts
-    expected = twins.design_matrix(parts, rows, streamlr.Vectors(glove)) @ twins.all_weights(parts) + parts.bias
+    assert folded.scorer.index() is None and unfolded.scorer.index() is not None
+    expected = (
+        twins.design_matrix(folded, rows, streamlr.Vectors(glove)) @ twins.all_weights(folded) + folded.scorer.bias
+    )
     for model in (folded, unfolded):
-        np.testing.assert_allclose(model.scores(Column.of(rows)), expected, atol=2e-5)
+        np.testing.assert_allclose(model.scorer.scores(Column.of(rows)), expected, atol=2e-5)

@@ -1,148 +1,201 @@
-"""The compiled SGD loop, against finite differences of its own loss and against a NumPy twin."""
+"""The compiled SGD loop, against finite differences of its own loss and against a NumPy twin.
 
-from dataclasses import dataclass
+The rows are texts that go through the real tokenizer and packer, so a failure shrinks to a few words and weights.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
+from streamlr._kernels.base.columns import Column
+from streamlr._kernels.text.normalize import NEWEST_TABLE, token_table
 from streamlr._kernels.training.shuffling import row_starts
+from streamlr.heads import head_type
 from streamlr.options import Recipe
+from streamlr.reading.labels import Batch, Targets
 from streamlr.training.learner import Learner
+from streamlr.training.packing import Packer
 from tests import twins
+from tests.support import index_of
 
-# loss, outputs, multi-label
-KINDS = [
-    (loss, *shape) for loss in ("logistic", "hinge", "perceptron") for shape in ((1, False), (3, False), (3, True))
-]
-KINDS += [("logistic", 19, False), ("squared", 1, False)]
-SHAPES = {"dense": (0, 5), "sparse": (6, 0), "both": (4, 41)}
+WORDS = ["great", "soup", "but", "slow", "and", "never", "again", "good", "bad", "the", "was", "so"]
+KINDS = {
+    f"{loss}, {name}": ({"loss": loss, "multi_label": multi_label}, labels)
+    for loss in ("logistic", "hinge", "perceptron")
+    for name, labels, multi_label in (("two classes", 2, False), ("three classes", 3, False), ("multi-label", 3, True))
+}
+KINDS |= {"19 classes": ({}, 19), "rating": ({"loss": "squared"}, 0), "soft labels": ({"soft_labels": True}, 2)}
+
+# Half of the texts have enough features for the loops that take eight or sixteen at a time.
+short_texts = st.lists(st.sampled_from([*WORDS, "unknown"]), max_size=8)
+texts = st.one_of(short_texts, st.tuples(st.permutations(WORDS), short_texts).map(lambda two: two[0] + two[1]))
+weights = st.floats(0.0625, 0.5) | st.floats(-0.5, -0.0625)  # away from the kink of L1
+
+
+@pytest.fixture(scope="module")
+def indexes(tmp_path_factory):
+    """Of one dimension, the packed rows hold floats; of more, 16-bit numbers."""
+
+    def index(dimension):
+        matrix = np.random.default_rng(dimension).normal(0, 0.3, (len(WORDS) - 2, dimension)).round(4)
+        lines = (f"{word} {' '.join(map(str, row))}\n" for word, row in zip(WORDS, matrix, strict=False))
+        return index_of("".join(lines), tmp_path_factory.mktemp("vectors"))
+
+    return [None, *map(index, (1, 5, 41))]
 
 
 @dataclass
 class Problem:
-    recipe: Recipe
+    packer: Packer
     scales: np.ndarray
-    counts: np.ndarray  # rows x features
-    vectors: np.ndarray
-    targets: list
-    row_weights: np.ndarray
+    batch: Batch
     parameters: np.ndarray  # a row for each feature and dimension, then the bias
+    unused: int = 0  # features that come before the others, and are in no row
 
-    @classmethod
-    def random(cls, seed, kind, shape, rows, **options):
-        (loss, outputs, multi_label), (features, dimension) = kind, SHAPES[shape]
-        chance = np.random.default_rng(seed)
-        term_value, normalize = chance.choice(["presence", "count"]), bool(chance.integers(2))
-        recipe = Recipe(
-            loss=loss, multi_label=multi_label, term_value=term_value, normalize=normalize, bias_rate=1, **options
-        )
-        if multi_label:
-            targets = [set(np.flatnonzero(chance.random(outputs) < 0.5).tolist()) for _ in range(rows)]
-        else:
-            targets = (
-                chance.normal(size=rows) if loss == "squared" else chance.integers(max(2, outputs), size=rows)
-            ).tolist()
-        parameters = chance.uniform(0.05, 0.5, (features + dimension + 1, outputs))
-        return cls(
-            recipe,
-            chance.uniform(0.3, 1, features),
-            chance.integers(2 if term_value == "presence" else 3, size=(rows, features)),
-            chance.normal(0, 0.2, (rows, dimension)),
-            targets,
-            chance.uniform(0.5, 1.5, rows),
-            parameters * chance.choice([-1, 1], parameters.shape),
-        )
+    @cached_property
+    def packed(self):
+        keys = np.concatenate([np.arange(1, self.unused + 1), self.packer.keys]).astype(np.uint32)
+        units = replace(self.packer, keys=keys).pack(self.batch)[0]
+        return units, row_starts(units, np.array([len(units)]), np.array([len(self.batch)]))
+
+    @cached_property
+    def matrix(self):
+        packer, rows = self.packer, [text.decode() for text in self.batch.features]
+        sparse = twins.scaled_features(packer.recipe, packer.keys, self.scales, rows)
+        return np.hstack([sparse, twins.standardized_means(packer.vectors, packer.centre, packer.scale, rows)])
 
     @property
-    def matrix(self):
-        sparse = self.counts * self.scales
-        if self.recipe.normalize:
-            sparse = sparse / np.maximum(np.linalg.norm(sparse, axis=1, keepdims=True), 1e-30)
-        return np.hstack([sparse, self.vectors])
-
-    def packed(self):
-        def bits(values):
-            return np.float32(values).reshape(-1).view(np.uint32).tolist()
-
-        words = []
-        for counts, vector, target, weight in zip(
-            self.counts, self.vectors, self.targets, self.row_weights, strict=True
-        ):
-            labels = (
-                sorted(target) if isinstance(target, set) else bits(target) if isinstance(target, float) else [target]
-            )
-            present = np.flatnonzero(counts)
-            rare, common = present[:1], present[1:]
-            body = labels + bits(vector) + rare.tolist()
-            body += np.pad(common, (0, len(common) % 2)).astype(np.uint16).view(np.uint32).tolist()
-            body += bits(counts[present]) if self.recipe.term_value == "count" else []
-            words += [5 + len(body), len(vector), len(rare), len(common) | len(labels) << 16, *bits(weight), *body]
-        words = np.array(words, np.uint32)
-        return words, row_starts(words, np.array([len(words)]), np.array([len(self.targets)]))
+    def targets(self):
+        batch = self.batch
+        if batch.values is not None:
+            return batch.values.tolist()
+        if self.packer.recipe.multi_label:
+            return [set(labels.tolist()) for labels in np.split(batch.labels, batch.edges[1:-1])]
+        return batch.labels.tolist()
 
     def learner(self, parameters):
-        features = len(self.scales)
-        learner = Learner(self.recipe, self.scales**2, parameters.shape[1], self.vectors.shape[1])
-        learner.cells[:, 1:] = parameters[:features] * self.scales[:, None]
+        packer, features = self.packer, len(self.scales)
+        learner = Learner(
+            packer.recipe, packer.head, np.append(np.ones(self.unused), self.scales**2), len(packer.centre)
+        )
+        learner.table[self.unused :, 1:] = parameters[:features] * self.scales[:, None]
         learner.dense[:], learner.bias[:] = parameters[features:-1].T, parameters[-1]
         return learner
 
     def after(self, first_rate, last_rate):
         learner = self.learner(self.parameters)
-        learner.learn([self.packed()], len(self.targets), first_rate, last_rate)
-        return np.vstack([learner.cells[:, 1:] / self.scales[:, None], learner.dense.T, learner.bias])
+        learner.learn([self.packed], len(self.batch), first_rate, last_rate)
+        return np.vstack([learner.table[self.unused :, 1:] / self.scales[:, None], learner.dense.T, learner.bias])
+
+    def objective(self, parameters):
+        recipe, penalized = self.packer.recipe, parameters[:-1]
+        penalty = recipe.l2 / 2 * np.square(penalized).sum() + recipe.l1 * np.abs(penalized).sum()
+        return self.learner(parameters).descent.run(*self.packed) + penalty
 
 
-def objective(problem, packed, parameters):
-    recipe, weights = problem.recipe, parameters[:-1]
-    penalty = recipe.l2 / 2 * np.square(weights).sum() + recipe.l1 * np.abs(weights).sum()
-    return problem.learner(parameters).descent.run(*packed) + penalty
+def draw_batch(draw, head, rows):
+    lists, values = [[] for _ in rows], None
+    if head.targets is Targets.ONE_LABEL:
+        lists = [[draw(st.integers(0, len(head.labels) - 1))] for _ in rows]
+    elif head.targets is Targets.SEVERAL_LABELS:
+        lists = [sorted(draw(st.sets(st.integers(0, len(head.labels) - 1)))) for _ in rows]
+    else:
+        values = draw(arrays(float, len(rows), elements=st.floats(0 if head.labels else -2, 1)))
+    labels = np.array([label for labels in lists for label in labels], np.uint32)
+    row_weights = draw(arrays(float, len(rows), elements=st.floats(0.5, 1.5)))
+    return Batch(Column.of(rows), np.cumsum([0, *map(len, lists)]), labels, values, row_weights)
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("kind", KINDS, ids=str)
-@given(seed=st.integers(0, 10**6), l2=st.sampled_from([0, 0.3]), l1=st.sampled_from([0, 0.2]))
-def test_a_step_follows_the_finite_difference_gradient(kind, shape, seed, l2, l1):
-    problem, rate, step = Problem.random(seed, kind, shape, 1, l2=l2, l1=l1), 1 / 512, 1 / 256
-    scores = problem.matrix[0] @ problem.parameters[:-1] + problem.parameters[-1]
-    if kind[0] in ("hinge", "perceptron"):
-        gaps = np.abs(np.append(scores, (scores[:, None] - scores)[np.triu_indices(len(scores), 1)]))
-        assume(min(gaps.min(), np.abs(gaps - 1).min()) > 0.03)  # away from the kinks
-    gradient, packed = (problem.parameters - problem.after(rate, rate)) / rate, problem.packed()
-    places = np.random.default_rng(seed).permutation(gradient.size)[:12]
-    for place in [*places, gradient.size - 1]:
-        nudge = np.zeros_like(gradient)
-        nudge.flat[place] = step
-        up, down = (objective(problem, packed, problem.parameters + sign * nudge) for sign in (1, -1))
-        assert gradient.flat[place] == pytest.approx((up - down) / (2 * step), abs=1e-3, rel=1e-3)
-
-
-@pytest.mark.parametrize("kind", KINDS, ids=str)
-@given(seed=st.integers(0, 10**6), shape=st.sampled_from(list(SHAPES)), l2=st.sampled_from([0, 0.1, 7]))
-def test_an_epoch_equals_the_twin(each_path, kind, seed, shape, l2):
-    problem = Problem.random(seed, kind, shape, 30, l2=l2)
-    rates = np.linspace(0.1, 0.04, 31)[:-1]
-    weights, bias = twins.sgd(
-        problem.matrix,
-        problem.targets,
-        problem.row_weights,
-        problem.parameters[:-1],
-        problem.parameters[-1],
-        rates,
-        kind[0],
-        l2,
+@st.composite
+def problems(draw, kind, indexes, most_rows, **penalties):
+    options, labels = KINDS[kind]
+    recipe = Recipe(
+        ngrams=draw(st.sampled_from([2, 1, 0])),
+        term_value=draw(st.sampled_from(["presence", "count", "log"])),
+        normalize=not draw(st.booleans()),
+        standardize=not draw(st.booleans()),
+        bias_rate=1,
+        **options | {name: draw(st.sampled_from(values)) for name, values in penalties.items()},
     )
-    np.testing.assert_allclose(problem.after(0.1, 0.04), np.vstack([weights, bias]), atol=2e-5)
+    head = head_type(recipe, labels)([str(label) for label in range(labels)])
+    rows = [" ".join(words) for words in draw(st.lists(texts, min_size=1, max_size=most_rows))]
+    known = {key for row in rows for key in twins.features(row.replace("unknown", ""), recipe.ngrams)}
+    vectors = draw(st.sampled_from(indexes))
+    centre = np.full(vectors.dimension if vectors else 0, 0.125, np.float32)
+    keys = np.array(sorted(known), np.uint32)
+    return Problem(
+        Packer(recipe, token_table(NEWEST_TABLE), head, vectors, keys, centre, 0.75, np.ones(1)),
+        draw(arrays(float, len(keys), elements=st.floats(0.25, 0.75))),
+        draw_batch(draw, head, rows),
+        draw(arrays(float, (len(keys) + len(centre) + 1, head.outputs), elements=weights)),
+    )
+
+
+def is_near_a_kink(problem, parameters, row=0, distance=0.05):
+    if problem.packer.recipe.loss not in ("hinge", "perceptron"):
+        return False
+    scores = problem.matrix[row] @ parameters[:-1] + parameters[-1]
+    if problem.packer.head.is_exclusive and len(scores) > 1:
+        scores = (scores[:, None] - scores)[np.triu_indices(len(scores), 1)]
+    return min(np.abs(scores).min(), np.abs(np.abs(scores) - 1).min()) < distance
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@given(data=st.data())
+def test_a_step_follows_the_finite_difference_gradient(each_path, indexes, kind, data):
+    problem, rate, step = data.draw(problems(kind, indexes, 1, l2=[0, 0.3], l1=[0, 0.2])), 1 / 1024, 1 / 256
+    assume(not is_near_a_kink(problem, problem.parameters))
+    gradient = (problem.parameters - problem.after(rate, rate)) / rate
+    # One random direction sees a fault in any weight; the single weights then say in which.
+    directions = [np.random.default_rng(0).choice([-1, 1], gradient.shape) / gradient.size**0.5]
+    for place in data.draw(st.lists(st.integers(0, gradient.size - 1), min_size=1, max_size=4)):
+        directions.append(np.eye(1, gradient.size, place).reshape(gradient.shape))
+    for direction in directions:
+        up, down = (problem.objective(problem.parameters + sign * step * direction) for sign in (1, -1))
+        rounding = 1e-3 + 1e-4 * abs(up)
+        assert (gradient * direction).sum() == pytest.approx((up - down) / (2 * step), abs=rounding, rel=3e-3)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=settings().max_examples // 2)
+@given(data=st.data(), unused=st.sampled_from([0, 0, 0xFFFF - 5]))  # so that rows hold both sizes of feature number
+def test_an_epoch_equals_the_twin(each_path, indexes, kind, data, unused):
+    problem = replace(data.draw(problems(kind, indexes, 8, l2=[0, 0.1, 19.9])), unused=unused)
+    recipe, expected = problem.packer.recipe, problem.parameters
+    rates = np.linspace(0.05, 0.02, len(problem.batch) + 1)
+    for row, target in enumerate(problem.targets):
+        assume(not is_near_a_kink(problem, expected, row, distance=1e-3))
+        step = [problem.matrix[row]], [target], [problem.batch.weights[row]], expected[:-1], expected[-1], [rates[row]]
+        expected = np.vstack(twins.sgd(*step, recipe.loss, recipe.l2))
+    np.testing.assert_allclose(problem.after(0.05, 0.02), expected, atol=2e-5, rtol=1e-4)
+
+
+def test_a_long_run_under_strong_l2_equals_the_twin():
+    """The one factor that L2 shrinks is folded into the weights whenever it gets small."""
+    rows, labels = np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) % 2
+    problem = dense_problem(Recipe(l2=7, bias_rate=1, standardize=False), rows, labels, np.zeros((4, 1)))
+    expected = twins.sgd(rows, labels.tolist(), [1] * 200, np.zeros((3, 1)), np.zeros(1), [0.1] * 200, "logistic", 7)
+    np.testing.assert_allclose(problem.after(0.1, 0.1), np.vstack(expected), atol=1e-5)
+
+
+def dense_problem(recipe, rows, labels, parameters):
+    head, no_keys, centre = head_type(recipe, 2)(["0", "1"]), np.empty(0, np.uint32), np.zeros(3, np.float32)
+    batch = Batch(np.float32(rows), np.arange(len(rows) + 1), np.uint32(labels), None, np.ones(len(rows)))
+    packer = Packer(recipe, token_table(NEWEST_TABLE), head, None, no_keys, centre, 1, np.ones(2))
+    return Problem(packer, np.empty(0), batch, parameters)
 
 
 def test_the_worked_step():
-    rows, start = np.array([[0, 0, 1], [0, 1, 0], [0, 1, 1], [1, 0, 0.0]]), np.array([[1.5], [2], [1], [0]])
+    rows, start = [[0, 0, 1], [0, 1, 0], [0, 1, 1], [1, 0, 0]], np.array([[1.5], [2], [1], [0]])
     losses, gradients = [], []
     for row, label in zip(rows, [0, 1, 1, 0], strict=True):
-        problem = Problem(Recipe(intercept=False), np.empty(0), np.empty((1, 0)), row[None], [label], np.ones(1), start)
-        losses.append(objective(problem, problem.packed(), start))
+        problem = dense_problem(Recipe(intercept=False, standardize=False), [row], [label], start)
+        losses.append(problem.objective(start))
         gradients.append((start - problem.after(1, 1))[:, 0])
     assert round(np.mean(losses), 4) == 0.7975
     assert np.mean(gradients, axis=0).round(4).tolist() == [0.2044, -0.0417, 0.1709, 0]

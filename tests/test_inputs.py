@@ -210,7 +210,7 @@ def test_a_bad_row_is_an_error_or_is_counted(caplog, line, options):
     path = write("rows.tsv", f"1\tbad\n5\tgood\n{line}\n5\tfine\n")
     with pytest.raises(DataError, match=r"rows.tsv:3: "):
         streamlr.train(path, **options)
-    assert streamlr.train(path, skip_bad_rows=True, **options).parts.training["rows"] == 3
+    assert streamlr.train(path, skip_bad_rows=True, **options).data.training.rows == 3
     assert "skipped 1 bad row" in caplog.text
 
 

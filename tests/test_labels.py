@@ -28,16 +28,18 @@ JOINED = [(",".join(tags), text) for tags, text in TAGS]
     ],
 )
 def test_lists_and_objects_give_their_members(spell):
-    assert read_rows(write("rows.csv", as_csv([(spell(tags), text) for tags, text in TAGS])), "multi-label") == JOINED
+    assert (
+        read_rows(write("rows.csv", as_csv([(spell(tags), text) for tags, text in TAGS])), "several labels") == JOINED
+    )
 
 
 @pytest.mark.parametrize("write_as", [as_jsonl, lambda rows: pd.DataFrame(rows).to_parquet()])
 def test_lists_of_marks_are_labels_by_position_and_objects_name_theirs(write_as):
     marks = [{name: int(name in tags) for name in ("soup", "room", "staff")} for tags, _ in TAGS]
     path = write("rows", write_as([{"text": "some words", "labels": list(one.values()), "cats": one} for one in marks]))
-    assert [labels for labels, _ in read_rows(path, "multi-label")] == ["0,2", "0", "2", ""]
+    assert [labels for labels, _ in read_rows(path, "several labels")] == ["0,2", "0", "2", ""]
     assert streamlr.train(path, multi_label=True).labels == ["0", "1", "2"]
-    assert [labels for labels, _ in read_rows(path, "multi-label", label_column="cats")] == [y for y, _ in JOINED]
+    assert [labels for labels, _ in read_rows(path, "several labels", label_column="cats")] == [y for y, _ in JOINED]
 
 
 def test_lists_of_numbers_need_multi_label():
@@ -62,14 +64,16 @@ def test_labels_joined_by_another_sign_stop_with_the_option(flags):
     cli("train", path, "-o", "m", *flags, *keeping)
     assert "soup#staff" in streamlr.load("m").labels
     cli("train", path, "-o", "m", *flags, *splitting)
-    assert splitting == ["--label-separator", "#"] and read_rows(path, "multi-label", streamlr.load("m")) == JOINED[:3]
+    assert (
+        splitting == ["--label-separator", "#"] and read_rows(path, "several labels", streamlr.load("m")) == JOINED[:3]
+    )
 
 
 def test_a_fasttext_label_may_stand_anywhere_and_end_in_a_comma():
     path = write(
         "rows.txt", "__label__a, __label__b, hot soup\ncold __label__b soup __label__c\n__label__a x__label__y\n"
     )
-    assert read_rows(path, "multi-label") == [("a,b", "hot soup"), ("b,c", "cold soup"), ("a", "x__label__y")]
+    assert read_rows(path, "several labels") == [("a,b", "hot soup"), ("b,c", "cold soup"), ("a", "x__label__y")]
 
 
 def test_class_names_come_from_hugging_faces_metadata():
@@ -86,7 +90,7 @@ def test_class_names_come_from_hugging_faces_metadata():
 def test_probabilities_are_no_classes():
     path = write("rows.tsv", [(f"{number % 97 / 100:.2f}", text) for number, (_, text) in enumerate(topic_rows(400))])
     choices = advice("train", path, "-o", "m")[1]
-    assert choices == [["--loss", "squared"]]
+    assert choices == [["--soft-labels"], ["--loss", "squared"]]
     for choice in choices:
         cli("train", path, "-o", "m", *choice)
 
@@ -107,7 +111,7 @@ def test_a_verdict_on_a_label_holds_for_the_whole_input(chunk_bytes, size):
     numbers = [(label[1], text) for label, text in topic_rows(40)]
     mixed = [row for pair in zip(numbers, [("none", "no stars")] * 40, strict=True) for row in pair]
     model = streamlr.train(write("rows.tsv", [*mixed, ("other", "a b")]), skip_bad_rows=True)
-    assert model.parts.training["rows"] == 81 and "none" in model.labels
+    assert model.data.training.rows == 81 and "none" in model.labels
     assert scoring_bytes(streamlr.train(write("rows.tsv", mixed), skip_bad_rows=True)) == scoring_bytes(
         streamlr.train(numbers)
     )

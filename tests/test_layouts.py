@@ -125,7 +125,10 @@ def test_unnamed_columns_take_what_spills_over():
 
 def test_text_then_labels_then_an_id():
     path = write("rows.tsv", [("hot soup", "2,5", "e1"), ("rude staff", "3", "e2")])
-    assert read_rows(path, "multi-label", text_column=1, label_column=2) == [("2,5", "hot soup"), ("3", "rude staff")]
+    assert read_rows(path, "several labels", text_column=1, label_column=2) == [
+        ("2,5", "hot soup"),
+        ("3", "rude staff"),
+    ]
 
 
 def test_a_short_first_row_is_data():

@@ -106,7 +106,7 @@ def test_fasttext_lines(chunk_bytes, rows, size):
     chunk_bytes(size)
     contents = "".join(" ".join([*(f"__label__{name}" for name in sorted(names)), text]) + "\n" for names, text in rows)
     expected = [(",".join(sorted(names)), text.lstrip()) for names, text in rows]
-    assert read_rows(write("rows.txt", contents), "multi-label") == expected
+    assert read_rows(write("rows.txt", contents), "several labels") == expected
 
 
 @given(

@@ -9,10 +9,11 @@ import pytest
 import streamlr
 from streamlr.model.explaining import strongest
 from tests.fuzz import fuzz
-from tests.support import ROWS, model_bytes, write
+from tests.support import ROWS, cli, index_of, model_bytes, resealed, write
 
 STORED = Path(__file__).parent / "stored"
 EXPECTED = json.loads((STORED / "v1.expected.json").read_text(encoding="utf-8"))
+PREDICTED = json.loads((STORED / "v1.predicted.json").read_text(encoding="utf-8"))
 
 
 @pytest.mark.parametrize("name", ["v1.binary.model", "v1.sparse.model"])
@@ -25,6 +26,42 @@ def test_a_version_1_model_gives_its_scores(each_path, name):
 def test_a_version_1_model_can_be_continued():
     model = streamlr.train(ROWS[:40], init=STORED / "v1.binary.model", vectors=STORED / "v1.idx")
     assert model.predict("great food") == "positive"
+
+
+@pytest.mark.parametrize("name", PREDICTED["predict"])
+def test_every_kind_of_version_1_model_predicts_as_it_did_and_can_be_continued(name):
+    rows = "dense.txt" if "dense" in name else "texts.txt"
+    vectors = STORED / "v1.idx" if "referring" in name else None
+    options = [*(["--vectors", vectors] if vectors else []), *([] if "rating" in name else ["--all-probabilities"])]
+    streamlr.load(STORED / name, vectors).save("saved")
+    for path in (STORED / name, "saved"):
+        assert cli("predict", path, write(rows, PREDICTED[rows]), *options).out == PREDICTED["predict"][name]
+    more = rows if "dense" in name else [(number % 3, text) for number, (_, text) in enumerate(ROWS[:9])]
+    assert streamlr.train(more, init=STORED / name, vectors=vectors).describe()["token_table"] == 1
+
+
+def test_a_version_1_model_knows_its_vectors_in_a_new_index():
+    old = streamlr.Vectors(STORED / "v1.idx")
+    new = index_of("".join(f"{word} {' '.join(map(str, old[word]))}\n" for word in old))
+    models = (streamlr.load(STORED / "v1.referring.model", vectors) for vectors in (old, new))
+    assert new.token_table.number == 2
+    assert np.array_equal(*(model.predict_proba(EXPECTED["texts"]) for model in models))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda directory: directory["facts"].update(novelty=1),
+        lambda directory: directory["facts"]["scorer"].update(kind="forest"),
+        lambda directory: directory["facts"]["scorer"].update(token_table=99),
+        lambda directory: directory["facts"]["head"].update(kind="ranking"),
+        lambda directory: directory["facts"]["recipe"].update(novelty=1),
+        lambda directory: directory["sections"]["centre"].update(shape=[1]),
+    ],
+)
+def test_what_a_model_cannot_mean_is_refused(glove, change):
+    with pytest.raises(streamlr.DataError, match="model"):
+        streamlr.load(write("m", resealed(model_bytes(streamlr.train(ROWS[:20], vectors=glove)), change)))
 
 
 def test_a_version_1_index_gives_its_vectors(each_path):

@@ -65,7 +65,7 @@ def test_lr_is_plain_sgd_and_the_documented_train_command_equals_it():
         "--epochs 20 --learning-rate 0.1 --decay constant --bias-rate 1 --no-shuffle --no-standardize --no-calibrate"
     )
     cli("train", "f.tsv", "-o", "m", *options.split())
-    np.testing.assert_allclose(streamlr.load("m").parts.dense.weights.T, weights, atol=1e-5)
+    np.testing.assert_allclose(streamlr.load("m").scorer.dense.weights.T, weights, atol=1e-5)
 
 
 def test_lr_predicts_1_at_even_odds_and_refuses_other_labels():

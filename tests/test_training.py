@@ -78,8 +78,8 @@ def test_each_loss_learns_and_is_calibrated(loss, classes):
 )
 def test_long_runs_reach_the_objective_of_scikit_learn(loss, classes):
     rows, l2 = [(label[1:], text) for label, text in topic_rows(300, classes, vocabulary=100, signal=0.1)], 0.003
-    parts = streamlr.train(rows, loss=loss, l2=l2, epochs=1500, char_ngrams=0, calibrate=False, intercept=False).parts
-    matrix, targets = twins.design_matrix(parts, [text for _, text in rows]), [int(label) for label, _ in rows]
+    model = streamlr.train(rows, loss=loss, l2=l2, epochs=1500, char_ngrams=0, calibrate=False, intercept=False)
+    matrix, targets = twins.design_matrix(model, [text for _, text in rows]), [int(label) for label, _ in rows]
     settings = {"C": 1 / (l2 * len(rows)), "fit_intercept": False, "tol": 1e-8, "max_iter": 10**5}
     peer = {
         "logistic": LogisticRegression(**settings),
@@ -91,7 +91,7 @@ def test_long_runs_reach_the_objective_of_scikit_learn(loss, classes):
         losses = [twins.loss_and_gradient(loss, *row)[0] for row in zip(matrix @ weights, targets, strict=True)]
         return np.mean(losses) + l2 / 2 * np.square(weights).sum()
 
-    assert objective(twins.all_weights(parts)) == pytest.approx(objective(np.atleast_2d(peer.coef_).T), rel=0.01)
+    assert objective(twins.all_weights(model)) == pytest.approx(objective(np.atleast_2d(peer.coef_).T), rel=0.01)
 
 
 @pytest.mark.parametrize("term_value", ["presence", "count"])
@@ -99,39 +99,40 @@ def test_an_epoch_on_many_features_and_vectors_equals_the_twin(each_path, glove,
     wide = topic_rows(60, words=900, vocabulary=10**6, signal=0.1)
     rows = [(label, f"{text} {review}") for (label, text), review in zip(wide, TEXTS, strict=False)]
     steps = {"epochs": 1, "learning_rate": 0.5, "decay": "constant", "shuffle": False, "calibrate": False}
-    parts = streamlr.train(rows, vectors=glove, char_ngrams=0, term_value=term_value, bias_rate=1, **steps).parts
-    assert len(parts.keys) > 1 << 16  # so that rows hold both sizes of feature number
-    matrix = twins.design_matrix(parts, [text for _, text in rows], streamlr.Vectors(glove))
+    options = {"char_ngrams": 0, "term_value": term_value, "bias_rate": 1, "exact_weights": True}
+    model = streamlr.train(rows, vectors=glove, **options, **steps)
+    assert len(model.scorer.store) > 1 << 16  # so that rows hold both sizes of feature number
+    matrix = twins.design_matrix(model, [text for _, text in rows], streamlr.Vectors(glove))
     targets, start = [int(label[1]) for label, _ in rows], np.zeros((matrix.shape[1], 3))
     weights, _ = twins.sgd(matrix, targets, [1] * 60, start, np.zeros(3), [0.5] * 60, "logistic")
-    np.testing.assert_allclose(twins.all_weights(parts), weights, atol=3e-5)
+    np.testing.assert_allclose(twins.all_weights(model), weights, atol=3e-5)
 
 
 def test_two_classes_drop_weak_ngrams_but_no_word(monkeypatch):
     monkeypatch.setattr(defaults, "_STRONG_GRAMS", 100)
     rows, test = (topic_rows(3000, 2, seed, signal=0.15) for seed in (0, 1))
     full, lean = (streamlr.train(rows, char_ngrams=0, max_features=limit) for limit in (10**6, None))
-    dropped = np.setdiff1d(full.parts.keys, lean.parts.keys)
-    assert len(dropped) > len(full.parts.keys) / 4 and (dropped >> 31).all()
+    dropped = np.setdiff1d(*(twins.ngram_weights(model)[0] for model in (full, lean)))
+    assert len(dropped) > len(full.scorer.store) / 4 and (dropped >> 31).all()
     assert accuracy(lean, test) > accuracy(full, test) - 0.01
 
 
 def test_plain_tf_idf_and_the_minimum_frequency():
     options = {"ngrams": 1, "term_value": "count", "idf": "plain", "supervised_weight": False, "min_df": 5}
-    parts = streamlr.train(TOPICS, **options).parts
+    keys, scales, _ = twins.ngram_weights(streamlr.train(TOPICS, **options))
     counter = CountVectorizer(min_df=5, binary=True)
     frequency = counter.fit_transform(text for _, text in TOPICS).sum(axis=0).A1
     expected = {twins.ngram_key([word]): np.log(len(TOPICS) / frequency[i]) for word, i in counter.vocabulary_.items()}
-    assert dict(zip(parts.keys.tolist(), parts.scales.tolist(), strict=True)) == pytest.approx(expected)
+    assert dict(zip(keys.tolist(), scales.tolist(), strict=True)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("l2", [0, 1e-5])
 def test_l1_gives_true_zeros_and_a_smaller_file(l2):
     full, sparse = streamlr.train(TOPICS, char_ngrams=0), streamlr.train(TOPICS, char_ngrams=0, l1=3e-4, l2=l2)
     sparse.save("m")
-    assert sparse.parts.nonzero_weights() < 0.05 * full.parts.nonzero_weights()
+    assert sparse.describe()["nonzero_weights"] < 0.05 * full.describe()["nonzero_weights"]
     assert len(model_bytes(sparse)) < 0.65 * len(model_bytes(full)) and accuracy(sparse, NEW_TOPICS) > 0.95
-    assert (streamlr.load("m").parts.weights == sparse.parts.weights).all()
+    assert (twins.all_weights(streamlr.load("m")) == twins.all_weights(sparse)).all()
 
 
 def test_class_and_row_weights_move_the_probabilities():
@@ -164,7 +165,7 @@ def test_multi_label_and_rating_models():
 def test_shuffled_labels_give_chance_on_held_out_rows():
     chance = random.Random(0)
     path = write("rows.tsv", [(chance.choice("ab"), text) for _, text in topic_rows(3000, words=30)])
-    assert streamlr.train(path, valid_share=0.3).parts.training["accuracy"] == pytest.approx(0.5, abs=0.05)
+    assert streamlr.train(path, valid_share=0.3).data.training.accuracy == pytest.approx(0.5, abs=0.05)
     result = cli_json("cv", path, "--folds", 4, "--repeats", 2)
     assert result["accuracy_mean"] == pytest.approx(0.5, abs=0.03) and result["log_loss_mean"] < 0.7
     assert [fold["rows"] for fold in result["results"]] == [750] * 8
@@ -179,7 +180,7 @@ def test_early_stopping_keeps_the_best_epoch():
     model = streamlr.train(rows, valid=valid, epochs=60, patience=2, **options)
     best = min(model.history, key=lambda entry: entry["valid_loss"])
     assert len(model.history) == best["epoch"] + 2 < 60
-    assert (model.parts.weights == streamlr.train(rows, epochs=best["epoch"], **options).parts.weights).all()
+    assert (twins.all_weights(model) == twins.all_weights(streamlr.train(rows, epochs=best["epoch"], **options))).all()
     chances = model.predict_proba([text for _, text in valid])[range(400), [int(label[1]) for label, _ in valid]]
     assert best["valid_loss"] == pytest.approx(-np.log(chances).mean(), rel=1e-5)
 
@@ -203,7 +204,8 @@ def test_continuing_learns_new_words_and_labels_and_keeps_the_old(glove):
     old = streamlr.train([row for row in TOPICS if row[0] != "c1"], vectors=glove)
     new = streamlr.train(topic_rows(400, seed=2), init=old, vectors=glove)
     assert new.labels == ["c0", "c1", "c2"] and accuracy(new, NEW_TOPICS) > 0.95
-    assert (new.parts.scales[: len(old.parts.keys)] == old.parts.scales).all()
+    (old_keys, old_scales, _), (keys, scales, _) = map(twins.ngram_weights, (old, new))
+    assert (scales[np.isin(keys, old_keys)] == old_scales).all()
     only_new = streamlr.train([row for row in TOPICS if row[0] == "c1"], init=old, vectors=glove)
     assert accuracy(only_new, NEW_TOPICS) > 0.9
     frozen = streamlr.train([("c1", "t1x1"), ("c1", "t1x2")], init=old, vectors=glove, learning_rate=0)
@@ -222,7 +224,7 @@ def test_a_killed_run_resumes_to_the_same_model(model_path, options):
 
 def test_memory_bounds_the_weights():
     model = streamlr.train(topic_rows(4000, 100), memory="2M", char_ngrams=0, epochs=4)
-    assert model.parts.weights.nbytes < 1 << 20 and accuracy(model, topic_rows(500, 100, seed=1)) > 0.8
+    assert 400 * len(model.scorer.store) < 1 << 20 and accuracy(model, topic_rows(500, 100, seed=1)) > 0.8
 
 
 def test_tune_prints_a_command_that_trains_the_same_model():

@@ -48,30 +48,52 @@ def features(text, ngrams=2, chars=(0, 0), term_value="presence"):
     return {key: value(count) for key, count in counts.items()}
 
 
-def design_matrix(parts, texts, vectors=None):
-    """The scaled features of a model, followed by the standardized mean vector."""
-    recipe, column = parts.recipe, {key: number for number, key in enumerate(parts.keys.tolist())}
-    sparse, dense = np.zeros((len(texts), len(column))), np.zeros((len(texts), len(parts.dense.centre)))
+def scaled_features(recipe, keys, scales, texts):
+    column, matrix = {key: number for number, key in enumerate(keys.tolist())}, np.zeros((len(texts), len(keys)))
     for row, text in enumerate(texts):
         for key, value in features(text, recipe.ngrams, recipe.char_range, recipe.term_value).items():
             if key in column:
-                sparse[row, column[key]] = value * parts.scales[column[key]]
-        if vectors and (known := [vectors[word] for word in tokens(text) if word in vectors]):
-            dense[row] = (np.mean(known, axis=0, dtype=float) - parts.dense.centre) * parts.dense.scale
+                matrix[row, column[key]] = value * scales[column[key]]
     if recipe.normalize:
-        sparse /= np.maximum(np.linalg.norm(sparse, axis=1, keepdims=True), 1e-300)
-    return np.hstack([sparse, dense])
+        matrix /= np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-300)
+    return matrix
 
 
-def all_weights(parts):
-    return np.vstack([parts.weights, parts.dense.weights.T]).astype(float)
+def standardized_means(vectors, centre, scale, texts):
+    matrix = np.zeros((len(texts), len(centre)))
+    for row, text in enumerate(texts):
+        if vectors and (known := [vectors[word] for word in tokens(text) if word in vectors]):
+            matrix[row] = (np.mean(known, axis=0, dtype=float) - centre) * scale
+    return matrix
+
+
+def ngram_weights(model):
+    """A model's keys in rising order, with their scales and weights."""
+    store = model.scorer.store
+    found = store.unpack(store.slots())
+    found = found.take(np.argsort(found.keys))
+    scales = np.sqrt(found.squared_scales, dtype=float)
+    return found.keys, scales, found.scaled / scales[:, None]
+
+
+def design_matrix(model, texts, vectors=None):
+    """The scaled features of a model, followed by the standardized mean vector."""
+    (keys, scales, _), dense = ngram_weights(model), model.scorer.dense
+    means = standardized_means(vectors, dense.centre, dense.scale, texts)
+    return np.hstack([scaled_features(model.data.recipe, keys, scales, texts), means])
+
+
+def all_weights(model):
+    return np.vstack([ngram_weights(model)[2], model.scorer.dense.weights.T])
 
 
 def loss_and_gradient(loss, scores, target, cost=1.0):
-    """`target` is a label number, a set of them, or a rating."""
+    """`target` is a label number, a set of them, a rating or a probability."""
     margin_wanted = cost if loss == "hinge" else 0
     if loss == "squared":
         return (scores[0] - target) ** 2 / 2, scores - target
+    if isinstance(target, float):
+        return np.logaddexp(0, scores[0]) - target * scores[0], 1 / (1 + np.exp(-scores)) - target
     if isinstance(target, set) or len(scores) == 1:
         signs = np.array([k in target for k in range(len(scores))] if isinstance(target, set) else [target]) * 2.0 - 1
         margins = signs * scores

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import Any
 
 import click
@@ -10,8 +9,9 @@ import click
 from streamlr import options as declared
 from streamlr.cli import common
 from streamlr.cli.common import PATH, command, option, options_from
+from streamlr.display import evaluation as display
 from streamlr.errors import OptionError
-from streamlr.evaluation import judging, text
+from streamlr.evaluation import evaluate as evaluating
 from streamlr.model.model import load
 from streamlr.options import InputOptions, Options, RunOptions, flag
 from streamlr.reading.files import paths_of
@@ -20,11 +20,9 @@ from streamlr.system.extras import require
 from streamlr.system.kinds import expect_fitting_name
 from streamlr.system.outputs import open_output, refuse_overwriting
 
-_RATING_GATES, _LABEL_GATES = {"max_rmse", "max_mae"}, {"min_macro_f1", "min_roc_auc", "max_log_loss"}
 _SHARE = click.FloatRange(0, 1)
 
 
-@dataclass(frozen=True)
 class _Gates(Options):
     min_accuracy: float | None = declared.option(None, float, "Gate on the accuracy.", "X", (0, 1))
     min_macro_f1: float | None = declared.option(None, float, "Gate on the macro F1.", "X", (0, 1))
@@ -57,7 +55,7 @@ def evaluate(
     if report:
         expect_fitting_name(report, "a page of HTML", ["html"], compresses=False)
     model = load(model_path, options["vectors"])
-    if unfit := set(gates.changed()) & (_LABEL_GATES if model.task == "rating" else _RATING_GATES):
+    if unfit := [gate for gate in gates.changed() if gate.partition("_")[2] not in model.head.gated_metrics]:
         raise OptionError(f"{flag(min(unfit))} does not apply to this kind of model ({model.task})")
     if report or plots:
         require("matplotlib", "drawing")
@@ -65,25 +63,25 @@ def evaluate(
         os.makedirs(plots, exist_ok=True)
     with ExitStack() as stack:
         page = stack.enter_context(open_output(report)) if report else None
-        figures, mistakes = judging.evaluate(
+        metrics, mistakes = evaluating.evaluate(
             model, inputs, reading, run, options["precision"], options["recall"], bool(page)
         )
         if page:
-            from streamlr.evaluation.report import report_page
+            from streamlr.display.report import report_page
 
-            page.write(report_page(model, os.path.basename(model_path), inputs, figures, mistakes))
+            page.write(report_page(model, os.path.basename(model_path), inputs, metrics, mistakes))
     if plots:
-        from streamlr.evaluation.plots import evaluation_plots, save
+        from streamlr.display.plots import evaluation_plots, save
 
-        for name, figure in evaluation_plots(figures, model.history).items():
+        for name, figure in evaluation_plots(metrics, model.history).items():
             with open_output(path := os.path.join(plots, f"{name}.png")) as file:
                 save(figure, file, path)
-    for entry in figures.get("classes", {}).values():
+    for entry in metrics.get("classes", {}).values():
         entry.pop("curve", None)
     try:
-        common.show(figures, as_json, text.evaluation)
+        common.show(metrics, as_json, display.evaluation)
     finally:  # a reader that has gone must not save the model from its gates
-        enforce(gates, figures | {"macro_f1": figures.get("macro", {}).get("f1")}, model_path)
+        enforce(gates, metrics | {"macro_f1": metrics.get("macro", {}).get("f1")}, model_path)
 
 
 @command("streamlr compare reviews.model tuned.model --on test.tsv")
@@ -103,5 +101,7 @@ def compare(models: tuple[str, ...], inputs: tuple[str, ...], seed: int, as_json
         raise OptionError("give at least two models")
     reading, run = InputOptions.take(options), RunOptions.take(options)
     common.show(
-        comparing.compare([(path, load(path)) for path in models], inputs, reading, run, seed), as_json, text.comparison
+        comparing.compare([(path, load(path)) for path in models], inputs, reading, run, seed),
+        as_json,
+        display.comparison,
     )

@@ -7,24 +7,20 @@ import click
 
 from streamlr.cli import common
 from streamlr.cli.common import PATH, command, option
+from streamlr.display import inspection as display
 from streamlr.errors import DataError, OptionError, quoted
-from streamlr.evaluation import text as display
 from streamlr.model.explaining import LONGEST_TEXT, Explanation, strongest
-from streamlr.model.facts import model_facts
-from streamlr.model.model import Model, load
-from streamlr.model.parts import read_parts
+from streamlr.model.model import Model, from_sections, load
 from streamlr.reading.spelling import find_label
 from streamlr.system.extras import require
 from streamlr.system.kinds import kind_of_file
 from streamlr.system.outputs import open_output, refuse_overwriting
-from streamlr.system.sections import FORMAT_VERSION, Sections
+from streamlr.system.sections import Sections
 from streamlr.vectors.index import Vectors
 
 
-def _without_scorer(path: str) -> Model:
-    """A model to look at, which works even if the index that it refers to is gone."""
-    sections = Sections.read(path, "model")
-    return Model(read_parts(sections), None, sections.fingerprint)
+def _without_index(path: str) -> Model:
+    return from_sections(Sections.read(path, "model"))
 
 
 @command('streamlr explain reviews.model "Slow service, but the food was great"', "streamlr explain reviews.model")
@@ -41,8 +37,8 @@ def explain(model_path: str, text: str | None, label: str | None, top: int, as_j
         result = Explanation(load(model_path, vectors), text, label).as_dict()
         common.show(result, as_json, lambda _: display.explanation(result, top))
         return
-    model = _without_scorer(model_path)
-    if not len(model.parts.keys):
+    model = _without_index(model_path)
+    if not model.scorer.describe()["features"]:
         raise DataError(f"{model_path} has no n-grams to list; give a text to see what its words' vectors add")
     features = strongest(model, top)
     if label is not None:
@@ -59,7 +55,7 @@ def explain(model_path: str, text: str | None, label: str | None, top: int, as_j
 def info(path: str, verify: bool, as_json: bool) -> None:
     """Describe a model or an index."""
     if kind_of_file(path) == "index":
-        vectors = Vectors(path)
+        vectors, sections = Vectors(path), Sections.map(path, "index")
         if verify:
             vectors.verify()
         facts = {
@@ -67,12 +63,14 @@ def info(path: str, verify: bool, as_json: bool) -> None:
             "id": vectors.fingerprint,
             "words": len(vectors),
             "dimension": vectors.dimension,
+            "token_table": vectors.token_table.number,
             "verified": verify,
         }
     else:
-        facts = model_facts(_without_scorer(path))
+        sections = Sections.read(path, "model")
+        facts = from_sections(sections).describe()
     common.show(
-        facts | {"format_version": FORMAT_VERSION, "bytes": os.path.getsize(path)}, as_json, display.description
+        facts | {"format_version": sections.version, "bytes": os.path.getsize(path)}, as_json, display.description
     )
 
 
@@ -82,8 +80,8 @@ def info(path: str, verify: bool, as_json: bool) -> None:
 def plot(models: tuple[str, ...], output: str) -> None:
     """Draw the models' training and validation losses by epoch."""
     require("matplotlib", "drawing")
-    from streamlr.evaluation import plots
+    from streamlr.display import plots
 
     refuse_overwriting([output], models)
     with open_output(output) as file:
-        plots.save(plots.loss_curves({path: _without_scorer(path).history for path in models}), file, output)
+        plots.save(plots.loss_curves({path: _without_index(path).history for path in models}), file, output)

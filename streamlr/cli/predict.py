@@ -15,7 +15,7 @@ from streamlr.reading.files import paths_of
 from streamlr.reading.sources import with_trained_format
 from streamlr.scoring.predicting import Prediction
 from streamlr.scoring.rendering import OutputOptions
-from streamlr.scoring.summary import Gates, Tally, training_figures
+from streamlr.scoring.summary import Gates, Tally, training_metrics
 from streamlr.system.kinds import expect_fitting_name
 from streamlr.system.outputs import open_output, refuse_overwriting
 
@@ -66,7 +66,7 @@ def predict(
     if summary:
         expect_fitting_name(summary, "the summary, as JSON", ["json", "text"], compresses=False)
     model, tally, files = load(model_path, options["vectors"]), Tally(), []
-    reading = with_trained_format(inputs, reading, model.parts.layout)
+    reading = with_trained_format(inputs, reading, model.data.layout)
     prediction = Prediction(model, reading, *settings, summarizes=bool(summary))
     if output_dir:
         os.makedirs(output_dir, exist_ok=True)  # first, since the summary may go there
@@ -84,17 +84,17 @@ def predict(
                     tally.add(result.tally)
                 if summary and result.status != "unchanged":
                     entry = {"path": result.path, "status": result.status, "error": result.error and str(result.error)}
-                    files.append(entry | (result.tally.figures(model) if result.tally else {}))
+                    files.append(entry | (result.tally.metrics(model) if result.tally else {}))
         if summary_file:
-            figures: dict[str, Any] = {
+            metrics: dict[str, Any] = {
                 "model": model_path,
                 "model_id": model.fingerprint,
                 "errors": list(map(describe, errors)),
             }
-            figures |= (
-                tally.figures(model) | {"training": training_figures(model)} | ({"files": files} if output_dir else {})
+            metrics |= (
+                tally.metrics(model) | {"training": training_metrics(model)} | ({"files": files} if output_dir else {})
             )
-            summary_file.write(json.dumps(figures, indent=2).encode() + b"\n")
+            summary_file.write(json.dumps(metrics, indent=2).encode() + b"\n")
     for error in errors:
         complain(error)
     if not summary:  # or else the count is there, and a successful run under cron stays silent

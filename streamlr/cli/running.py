@@ -1,5 +1,6 @@
 """The one place where errors and signals become messages and exit codes."""
 
+import atexit
 import gc
 import os
 import signal
@@ -28,6 +29,8 @@ def _status(command: click.Command, name: str) -> int:
         if sys.stdout:
             sys.stdout.flush()
         return status or 0
+    except SystemExit as request:  # as after shell completion
+        return int(request.code or 0)
     except click.ClickException as error:
         error.show()
         return error.exit_code
@@ -66,6 +69,9 @@ def _occupy_closed_descriptors() -> None:
 
 def run(command: click.Command, name: str) -> NoReturn:
     _occupy_closed_descriptors()
+    status = 1
+    # Registered first, it runs last. Taking the interpreter apart would be a tenth of a short run.
+    atexit.register(lambda: os._exit(status))
     gc.set_threshold(100_000)  # importing makes many objects and no garbage
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:  # nohup ignores SIGHUP, and that must stay so
@@ -78,5 +84,4 @@ def run(command: click.Command, name: str) -> NoReturn:
             sys.stdout.flush()
     except OSError:  # or Python would report it again on its way out
         discard_output(1)
-    gc.freeze()  # nothing is gained by searching for garbage on the way out
     sys.exit(status)

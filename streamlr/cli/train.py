@@ -7,9 +7,7 @@ import click
 
 from streamlr.cli import common
 from streamlr.cli.common import PATH, command, option, options_from
-from streamlr.evaluation import text
-from streamlr.model.facts import model_facts
-from streamlr.model.parts import write_parts
+from streamlr.display import training as display
 from streamlr.options import InputOptions, Recipe, RunOptions, SourceOptions, TrainOptions, as_arguments
 from streamlr.reading.files import paths_of
 from streamlr.system.kinds import expect_replaceable
@@ -42,10 +40,10 @@ def train(inputs: tuple[str, ...], output: str, **options: Any) -> None:
     _check_paths(inputs, output, options)
     with open_output(output, "model") as file:
         model = train_with_labels(inputs, options)
-        write_parts(model.parts, file)
+        model.data.write(file)
     remove_checkpoint(options)
     common.tell(
-        f"{text.training_summary(model_facts(model))}\nSaved {output} after {time.monotonic() - started:.1f} s."
+        f"{display.training_summary(model.describe())}\nSaved {output} after {time.monotonic() - started:.1f} s."
     )
 
 
@@ -60,7 +58,7 @@ def cv(inputs: tuple[str, ...], folds: int, repeats: int, as_json: bool, **optio
     """Estimate accuracy by K-fold cross-validation."""
     from streamlr.training.selection import cross_validate
 
-    common.show(cross_validate(inputs, folds, repeats, options), as_json, text.cross_validation)
+    common.show(cross_validate(inputs, folds, repeats, options), as_json, display.cross_validation)
 
 
 @command("streamlr tune reviews.tsv -o tuned.model --time 10")
@@ -77,6 +75,6 @@ def tune(inputs: tuple[str, ...], output: str, seconds: float, as_json: bool, **
     _check_paths(inputs, output, options)
     with open_output(output, "model") as file:
         model, result = selection.tune(inputs, seconds, options)
-        write_parts(model.parts, file)
+        model.data.write(file)
     result["command"] = common.shell_line("train", *inputs, "-o", output, *as_arguments(options | result["options"]))
-    common.show(result, as_json, text.tuning)
+    common.show(result, as_json, display.tuning)

@@ -1,1 +1,1 @@
-"""Judging models: figures, comparisons, and their display."""
+"""Evaluating models: metrics and comparisons."""

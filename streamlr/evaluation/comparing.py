@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from streamlr.errors import DataError, OptionError
-from streamlr.evaluation.judging import Judge, no_shared_label
-from streamlr.evaluation.statistics import holm, mcnemar, paired_bootstrap, permutation_test, wilson_interval
+from streamlr.evaluation.evaluate import Evaluator, no_shared_label
 from streamlr.model.model import Model
 from streamlr.options import InputOptions, RunOptions
 from streamlr.reading.files import paths_of
 from streamlr.reading.records import BadRows, Records
 from streamlr.reading.sources import map_records
+from streamlr.significance import holm, mcnemar, paired_bootstrap, permutation_test, wilson_interval
 from streamlr.system.spill import spill_folder
 
 SIGNIFICANCE = 0.05
@@ -24,7 +24,7 @@ SIGNIFICANCE = 0.05
 
 def _read_alike(models: list[Model]) -> bool:
     """Models that were trained on different layouts each need a reading of their own."""
-    return len({model.parts.layout for model in models}) == 1
+    return len({model.data.layout for model in models}) == 1
 
 
 def _rereadable(paths: list[str], copies: ExitStack, run: RunOptions) -> list[str]:
@@ -43,22 +43,24 @@ def _rereadable(paths: list[str], copies: ExitStack, run: RunOptions) -> list[st
 
 def _agreement(models: list[Model], source: Any, options: InputOptions, run: RunOptions) -> tuple[np.ndarray, int]:
     """How many rows each pair of models both have right, and the number of rows."""
-    judges = [Judge(model, options, max(len(other.parts.labels) for other in models)) for model in models]
-    sharing: set[Judge] = set()  # those whose model has a label of some row
+    evaluators = [Evaluator(model, options, max(len(other.labels) for other in models)) for model in models]
+    sharing: set[Evaluator] = set()  # those whose model has a label of some row
     unseen: dict[str, None] = {}
 
-    def answers(group: list[Judge]) -> Any:
+    def answers(group: list[Evaluator]) -> Any:
         def work(records: Records) -> list[tuple[np.ndarray, BadRows]]:
-            judged = [(judge, *judge(records)) for judge in group]
-            for judge, _, batch in judged:
-                if (batch.targets < len(judge.model.labels)).any():
-                    sharing.add(judge)
-                unseen.update(dict.fromkeys(batch.names[:5]))
-            return [(outcome.right, batch.bad_rows) for _, outcome, batch in judged]
+            results = []
+            for evaluator in group:
+                outcome, head = evaluator(records), evaluator.model.head
+                if (outcome.batch.labels < len(head.labels)).any():
+                    sharing.add(evaluator)
+                unseen.update(dict.fromkeys(outcome.unseen[:5]))
+                results.append((head.right(outcome.answers, outcome.batch), outcome.bad_rows))
+            return results
 
         return map_records(work, source, group[0].request, run, "comparing")
 
-    groups = [judges] if _read_alike(models) else [[judge] for judge in judges]
+    groups = [evaluators] if _read_alike(models) else [[evaluator] for evaluator in evaluators]
     both, rows, bad_rows = np.zeros((len(models), len(models)), np.int64), 0, BadRows()
     for chunk in zip(*map(answers, groups), strict=True):
         rights, bad = zip(*(answer for group in chunk for answer in group), strict=True)
@@ -69,9 +71,9 @@ def _agreement(models: list[Model], source: Any, options: InputOptions, run: Run
     bad_rows.report()
     if rows == 0:
         raise DataError("there are no rows to compare on")
-    for judge in judges:
-        if unseen and judge not in sharing:
-            raise no_shared_label("the input", list(unseen), judge.model.labels)
+    for evaluator in evaluators:
+        if unseen and evaluator not in sharing:
+            raise no_shared_label("the input", list(unseen), evaluator.model.labels)
     return both, rows
 
 

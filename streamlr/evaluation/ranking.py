@@ -1,4 +1,4 @@
-"""Sorting every label's probabilities in fixed memory, for the figures that depend on their order."""
+"""Sorting every label's probabilities in fixed memory, for the metrics that depend on their order."""
 
 import math
 from collections.abc import Iterator
@@ -64,18 +64,20 @@ class Ranking:
             yield np.sort(np.concatenate([head[:cut] for head, cut in zip(heads, cuts, strict=True)]))
             heads = [head[cut:] for head, cut in zip(heads, cuts, strict=True)]
 
-    def figures(
+    def metrics(
         self, positives: np.ndarray, precision: float | None, recall: float | None, threads: int | None
     ) -> list[dict[str, Any]]:
         def sweep(label: int) -> dict[str, Any]:
-            sweeper = Sweep(positives[label], *(math.nan if wish is None else wish for wish in (precision, recall)))
+            sweeper = Sweep(
+                positives[label], *(math.nan if wanted is None else wanted for wanted in (precision, recall))
+            )
             for keys in self._sorted(label):
                 sweeper.feed(keys)
             auc, average_precision, *points, curve = sweeper.finish()
-            figures = {"roc_auc": auc, "average_precision": average_precision, "curve": curve}
-            for name, wish, point in zip(("at_precision", "at_recall"), (precision, recall), points, strict=True):
-                if wish is not None:
-                    figures[name] = point and dict(zip(("threshold", "precision", "recall"), point, strict=True))
-            return figures
+            metrics = {"roc_auc": auc, "average_precision": average_precision, "curve": curve}
+            for name, wanted, point in zip(("at_precision", "at_recall"), (precision, recall), points, strict=True):
+                if wanted is not None:
+                    metrics[name] = point and dict(zip(("threshold", "precision", "recall"), point, strict=True))
+            return metrics
 
         return list(ordered_map(sweep, range(len(self._buffer)), threads if self._runs else 1))

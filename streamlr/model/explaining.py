@@ -1,8 +1,7 @@
 """Why a model says what it says."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
 from functools import cache
 from itertools import combinations
 from typing import Any
@@ -10,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from streamlr._kernels.base.columns import Column
-from streamlr._kernels.text.tokens import Tokenizer, hash_words
+from streamlr._kernels.text.normalize import TokenTable
+from streamlr._kernels.text.tokens import Tokenizer
 from streamlr.errors import DataError, OptionError, quoted
+from streamlr.model.features import composed
 from streamlr.model.model import Model
-from streamlr.model.scorers import word_scores
-from streamlr.model.tracing import Trace, composed, strongest_features
 from streamlr.reading.spelling import find_label
 
 LONGEST_TEXT = 1 << 18  # bytes
@@ -24,31 +23,21 @@ _GREEDY_CANDIDATES = 24
 
 def strongest(model: Model, count: int) -> dict[str, list[dict[str, Any]]]:
     """For each label, the features that add most to its score."""
-    parts = model.parts
-    spelled = np.isin(parts.keys, np.fromiter(parts.spellings, np.uint32))
-    sides = strongest_features(parts, count, spelled)
-    names = parts.labels or ["lower", "higher"]
+    sides, slopes = model.head.sides(), model.head.calibration.slopes.tolist()
     return {
-        name: [
-            {
-                "feature": parts.spellings[int(parts.keys[feature])],
-                "weight": abs(float(parts.weights[feature, min(side, len(parts.bias) - 1)] * parts.scales[feature]))
-                / parts.temperature,
-            }
-            for feature in features
-        ]
-        for side, (name, features) in enumerate(zip(names, sides[-len(names) :], strict=True))
+        side.name: [{"feature": spelling, "weight": pull * slopes[side.output]} for spelling, pull in features]
+        for side, features in zip(sides, model.scorer.strongest(sides, count), strict=True)
     }
 
 
 @cache
-def _token_bytes(character: str) -> int:
-    return sum(map(len, Tokenizer().split(character.encode("utf-8", "surrogatepass"))))
+def _token_bytes(character: str, table: TokenTable) -> int:
+    return sum(map(len, Tokenizer(table).split(character.encode("utf-8", "surrogatepass"))))
 
 
-def _spans(text: str, tokens: list[bytes]) -> list[tuple[int, int]]:
+def _spans(text: str, tokens: list[bytes], table: TokenTable) -> list[tuple[int, int]]:
     """Where each token stands in the text as it was written."""
-    written, edges = np.cumsum(list(map(_token_bytes, text))), np.cumsum([0, *map(len, tokens)])
+    written, edges = np.cumsum([_token_bytes(one, table) for one in text]), np.cumsum([0, *map(len, tokens)])
     starts, ends = np.searchsorted(written, edges[:-1], "right"), np.searchsorted(written, edges[1:]) + 1
     return list(zip(starts.tolist(), ends.tolist(), strict=True))
 
@@ -57,80 +46,48 @@ class Explanation:
     """One label's score for a text, taken apart: the bias and the shares add up to it."""
 
     def __init__(self, model: Model, text: str, label: str | None = None) -> None:
-        data, parts = text.encode("utf-8", "surrogatepass"), model.parts
+        data, head = text.encode("utf-8", "surrogatepass"), model.head
         if len(data) > LONGEST_TEXT:
             raise DataError(f"explain takes a text of up to {LONGEST_TEXT >> 10} KiB")
-        self._model, self._text, self._trace = model, text, Trace.of(parts.recipe, data)
-        scores = model.scores(Column.of([data]))
-        probabilities, best = model.probabilities(scores)
-        number = int(best[0]) if label is None else find_label(parts.labels, label)
+        scores = model.scorer.scores(Column.of([data]))
+        answers = head.answers(scores)
+        self._model, self._text, self._best = model, text, -1 if answers.best is None else int(answers.best[0])
+        number = self._best if label is None else find_label(head.labels, label)
         if number is None:
             raise OptionError(f"the model has no label {quoted(label or '')}")
-        self._best, self._output = int(best[0]), min(number, len(parts.bias) - 1)
-        self._factor = (-1 if len(parts.labels) == 2 > len(parts.bias) and number == 0 else 1) / parts.temperature
-        self.label = parts.labels[number] if parts.labels else None
-        self.probability = float(probabilities[0, number]) if parts.labels else None
-        self.score, self.bias = (self._factor * float(values[self._output]) for values in (scores[0], parts.bias))
-
-        self.token_shares = np.zeros(len(self._trace.tokens))
+        _, output, sign = head.sides()[number]  # with no labels, the last side is that of higher numbers
+        slope, offset = (
+            sign * float(numbers[output]) for numbers in (head.calibration.slopes, head.calibration.offsets)
+        )
+        self._tokens, shares, bias = model.scorer.breakdown(data, output)
+        self.label = head.labels[number] if head.labels else None
+        self.probability = float(answers.values[0, number]) if head.labels else None
+        self.score, self.bias = slope * float(scores[0, output]) + offset, slope * bias + offset
+        self.token_shares = np.zeros(len(self._tokens))
         self.shares: dict[tuple[str, str], float] = defaultdict(float)  # by kind and words
-        for kind, first, count, share in (*self._ngram_shares(), *self._vector_shares()):
-            self.token_shares[first : first + count] += share / count
-            self.shares[kind, composed(b" ".join(self._trace.tokens[first : first + count]).decode())] += share
-
-    def _ngram_shares(self) -> Iterator[tuple[str, int, int, float]]:
-        parts, keys, places = self._model.parts, self._trace.keys.tolist(), self._trace.places.tolist()
-        repeats = Counter(keys)
-        features = np.flatnonzero(np.isin(parts.keys, self._trace.keys))
-        counts = np.array([repeats[key] for key in parts.keys[features].tolist()], float)
-        values = {"presence": 1, "count": counts, "log": 1 + np.log(counts)}[parts.recipe.term_value] * parts.scales[
-            features
-        ].astype(float)
-        values /= (np.linalg.norm(values) or 1) if parts.recipe.normalize else 1
-        each = self._factor * values * parts.weights[features, self._output] / counts
-        shares = dict(zip(parts.keys[features].tolist(), each.tolist(), strict=True))
-        for key, (first, count, _start, characters) in zip(keys, places, strict=True):
-            if key in shares:
-                yield "spelling" if characters else "word" if count == 1 else "n-gram", first, count, shares[key]
-
-    def _vector_shares(self) -> Iterator[tuple[str, int, int, float]]:
-        dense, vectors = self._model.parts.dense, self._model.unfolded_vectors
-        hashes = hash_words(Column.of(self._trace.tokens))[0]
-        if dense.folded_hashes is not None and dense.folded_scores is not None:
-            rows = np.flatnonzero(np.isin(dense.folded_hashes, hashes))
-            known = dict(zip(dense.folded_hashes[rows], dense.folded_scores[rows], strict=True))
-        else:
-            found = {h: row for h in hashes if vectors and (row := vectors.token_table.find(h)) is not None}
-            known = (
-                dict(zip(found, word_scores(dense, vectors.matrix[list(found.values())]), strict=True))
-                if vectors
-                else {}
-            )
-        tokens = [token for token, digest in enumerate(hashes) if digest in known]
-        for token in tokens:
-            yield "vector", token, 1, self._factor * float(known[hashes[token]][self._output]) / len(tokens)
+        for kind, first, count, amount in shares:
+            self.token_shares[first : first + count] += slope * amount / count
+            self.shares[kind, composed(b" ".join(self._tokens[first : first + count]).decode())] += slope * amount
 
     def spans(self) -> list[tuple[int, int]]:
-        return _spans(self._text, self._trace.tokens)
+        return _spans(self._text, self._tokens, self._model.scorer.token_table)
 
     def _margins(self, removals: list[tuple[bytes, ...]]) -> tuple[np.ndarray, np.ndarray]:
         """How far the label still leads without each set of words, and the label that is then best."""
-        texts = [b" ".join([token for token in self._trace.tokens if token not in gone]) for gone in map(set, removals)]
-        scores = self._model.scores(Column.of(texts))
-        best = self._model.probabilities(scores)[1]
-        if scores.shape[1] == 1:
-            return scores[:, 0] * (2 * self._best - 1), best
-        return scores[:, self._best] - np.delete(scores, self._best, axis=1).max(axis=1), best
+        texts = [b" ".join([token for token in self._tokens if token not in gone]) for gone in map(set, removals)]
+        answers = self._model.answers(Column.of(texts))
+        logs = np.log(answers.values + 1e-300)
+        return logs[:, self._best] - np.delete(logs, self._best, axis=1).max(axis=1), np.asarray(answers.best)
 
     def flip(self) -> dict[str, Any] | None:
         """The fewest words whose removal, everywhere in the text, changes the label; None if none were found.
 
         Small sets are all tried. Past those the search is greedy, and "fewest" says if the result is proven.
         """
-        tokens = self._trace.tokens
+        tokens = self._tokens
         pulls: dict[bytes, float] = defaultdict(float)
         for token, share in zip(
-            tokens, self.token_shares * (1 if self.label == self._model.parts.labels[self._best] else -1), strict=True
+            tokens, self.token_shares * (1 if self.label == self._model.head.labels[self._best] else -1), strict=True
         ):
             pulls[token] += share
         words, affordable, size = sorted(pulls, key=lambda word: -pulls[word]), _SEARCH_TOKENS // (len(tokens) + 20), 0
@@ -154,7 +111,7 @@ class Explanation:
         if label == self._best:
             return None
         spelled = [composed(word.decode()) for word in removed]
-        return {"remove": spelled, "label": self._model.parts.labels[label], "fewest": len(removed) <= size + 1}
+        return {"remove": spelled, "label": self._model.head.labels[label], "fewest": len(removed) <= size + 1}
 
     def as_dict(self) -> dict[str, Any]:
         shares = sorted(self.shares.items(), key=lambda item: -abs(item[1]))
@@ -164,5 +121,5 @@ class Explanation:
             "score": self.score,
             "bias": self.bias,
             "shares": [{"feature": words, "kind": kind, "share": share} for (kind, words), share in shares],
-            "flip": self.flip() if self._model.task == "classes" else None,
+            "flip": self.flip() if self._model.head.is_exclusive else None,
         }

@@ -2,56 +2,56 @@
 
 import io
 from collections.abc import Iterable
-from functools import cached_property
-from typing import Any, overload
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from streamlr._kernels.base.columns import Column
-from streamlr._kernels.model.scoring import Scorer, probabilities
-from streamlr.errors import DataError, OptionError
-from streamlr.model.parts import Parts, read_parts, write_parts
-from streamlr.model.scorers import text_scorer, unfolded_scorer
+from streamlr.errors import OptionError
+from streamlr.heads.base import Answers
+from streamlr.model.data import ModelData
 from streamlr.options import InputOptions
-from streamlr.reading.objects import map_texts
 from streamlr.reading.records import Request
 from streamlr.system.kinds import PathName
 from streamlr.system.outputs import open_output
 from streamlr.system.sections import Sections
-from streamlr.vectors.index import Vectors, open_vectors
 
-LABEL_THRESHOLD = 0.5  # of a multi-label model
+if TYPE_CHECKING:
+    from streamlr.vectors.index import Vectors
+
 _SHORT_TEXT = 4096  # up to here, keeping the GIL costs less than giving it up
 
 
 class Model:
     """A trained classifier. It never changes, so threads may share it, and it can be pickled."""
 
-    def __init__(self, parts: Parts, vectors: Vectors | None = None, fingerprint: str | None = None) -> None:
-        self.parts, self._vectors = parts, vectors
-        self.task = parts.recipe.task
+    def __init__(self, data: ModelData, fingerprint: str | None = None) -> None:
+        self.data, self.scorer, self.head = data, data.scorer, data.head
+        self.task = data.head.task
         self.fingerprint = fingerprint  # of the file it came from
 
     @property
     def labels(self) -> list[str]:
         """The labels, in the order of predict_proba's columns. A rating model has none."""
-        return list(self.parts.labels)
+        return list(self.head.labels)
 
     @property
     def history(self) -> list[dict[str, float]]:
         """The losses after each epoch."""
-        return self.parts.training["history"]
+        return self.data.training.history
 
     def __repr__(self) -> str:
-        return f"<streamlr.Model: {self.task}, {len(self.parts.labels)} labels, {len(self.parts.keys):,} features>"
+        features = self.scorer.describe()["features"]
+        return f"<streamlr.Model: {self.task}, {len(self.head.labels)} labels, {features:,} features>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        write_parts(self.parts, file := io.BytesIO())
-        return _from_bytes, (file.getvalue(), self.unfolded_vectors)
+        self.data.write(file := io.BytesIO())
+        return _from_bytes, (file.getvalue(), self.scorer.index())
 
     def save(self, path: PathName) -> None:
         with open_output(path, "model") as file:
-            write_parts(self.parts, file)
+            self.data.write(file)
 
     @overload
     def predict(self, texts: str, threads: int | None = None) -> Any: ...
@@ -62,104 +62,78 @@ class Model:
 
         `texts` may also be a table, whose text column is chosen as in a file. One string gives one answer, not a list.
         """
+        head = self.head
         if isinstance(texts, str):
-            if self.task == "classes" and len(texts) < _SHORT_TEXT and not self.unfolded_vectors:
-                return self.parts.labels[self._text_scorer.best_label(texts.encode("utf-8", "surrogatepass"))]
+            if head.is_exclusive and len(texts) < _SHORT_TEXT:
+                return head.labels[self.scorer.best_class(texts.encode("utf-8", "surrogatepass"), head.calibration)]
             return self.predict([texts])[0]
-        labels = np.array(self.parts.labels, object)
-        answers: list[Any] = []
-        for scores in self._score_all(texts, threads, text_column):
-            if self.task == "rating":
-                answers += scores[:, 0].tolist()
-            elif self.task == "classes":
-                answers += labels[self.probabilities(scores)[1]].tolist()
-            else:
-                answers += [labels[row].tolist() for row in self.probabilities(scores)[0] >= LABEL_THRESHOLD]
-        return answers
+        return [
+            answer for answers in self._answer_all(texts, threads, text_column) for answer in head.as_python(answers)
+        ]
 
     def predict_proba(self, texts: Any, threads: int | None = None, text_column: Any = ()) -> np.ndarray:
         """One row of probabilities for each text, in the order of `labels`. One string gives one such row."""
-        if self.task == "rating":
-            raise OptionError("a rating model predicts numbers, and has no probabilities")
+        if not self.head.labels:
+            raise OptionError(f"a {self.task} model predicts numbers, and has no probabilities")
         if isinstance(texts, str):
-            return self.probabilities(self.scores(Column.of([texts])))[0][0]
-        return np.concatenate(
-            [self.probabilities(scores)[0] for scores in self._score_all(texts, threads, text_column)]
-        )
+            return self.answers(Column.of([texts])).values[0]
+        return np.concatenate([answers.values for answers in self._answer_all(texts, threads, text_column)])
 
-    def _score_all(self, texts: Any, threads: int | None, text_column: Any) -> Iterable[np.ndarray]:
-        if isinstance(texts, np.ndarray) and texts.ndim == 2 and texts.dtype.kind == "f":
-            return [self.scores(np.ascontiguousarray(texts, np.float32))]
+    def _answer_all(self, texts: Any, threads: int | None, text_column: Any) -> Iterable[Answers]:
+        from streamlr.reading.objects import map_texts
+
+        if (
+            isinstance(texts, np.ndarray)
+            and texts.ndim == 2
+            and texts.dtype.kind == "f"
+            and self.scorer.reads_dense_rows
+        ):
+            return [self.answers(np.ascontiguousarray(texts, np.float32))]
         request = self.request(InputOptions(text_column=text_column), labels="ignored")
-        return map_texts(self.warmed().scores, texts, request, threads)
+        return map_texts(self.answers, texts, request, threads)
 
-    def scores(self, features: Column | np.ndarray, word_counts: np.ndarray | None = None) -> np.ndarray:
-        """The raw scores of a chunk of texts or dense rows."""
-        if isinstance(features, Column):
-            scores = self._text_scorer.score_texts(features, word_counts)
-            if self.unfolded_vectors:
-                self.unfolded_vectors.expect_unchanged()
-            return scores
-        dimension = len(self.parts.dense.centre)
-        if len(self.parts.keys) or features.shape[1] != dimension:
-            wanted = "text" if len(self.parts.keys) or not dimension else f"{dimension} numbers a row"
-            raise DataError(f"the input is dense features, {features.shape[1]} a row, but the model needs {wanted}")
-        return self._dense_scorer.score_dense(features)
+    def answers(self, features: Column | np.ndarray, word_counts: np.ndarray | None = None) -> Answers:
+        """For one chunk of texts or dense rows."""
+        return self.head.answers(self.scorer.scores(features, word_counts))
 
-    def probabilities(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The calibrated probabilities, and each row's best label number."""
-        return probabilities(scores, self.parts.temperature, self.task == "multi-label")
-
-    def warmed(self) -> "Model":
-        """Build the scorer now, before several threads each want it."""
-        if self.reads_text:
-            self.scores(Column.of([]))
-        return self
-
-    def request(self, options: InputOptions, **wishes: Any) -> Request:
+    def request(self, options: InputOptions, **settings: Any) -> Request:
         """How to read input for this model."""
-        request = Request(options, trained=self.parts.layout, known_labels=tuple(self.parts.labels), **wishes)
-        return request.with_width(len(self.parts.labels))
+        request = Request(options, trained=self.data.layout, known_labels=self.head.labels, **settings)
+        return request.with_width(len(self.head.labels))
 
-    @property
-    def reads_text(self) -> bool:
-        return bool(self.parts.dense.index_fingerprint or not len(self.parts.dense.centre))
-
-    @cached_property
-    def unfolded_vectors(self) -> Vectors | None:
-        """The index, where the model refers to one."""
-        dense = self.parts.dense
-        if dense.index_fingerprint is None or dense.folded_hashes is not None:
-            return None
-        try:
-            vectors = self._vectors or Vectors(dense.index_path or "")
-        except FileNotFoundError:
-            raise DataError(f"the model needs its index, {dense.index_path}; if it moved, pass --vectors") from None
-        if vectors.fingerprint != dense.index_fingerprint:
-            raise DataError(f"{vectors.path} is not the index that the model was trained with; see --vectors")
-        return vectors
-
-    @cached_property
-    def _text_scorer(self) -> Scorer:
-        if not self.reads_text:
-            raise DataError("the model was trained on dense features, so its input must go through `featurize` too")
-        return text_scorer(self.parts, self.unfolded_vectors)
-
-    @cached_property
-    def _dense_scorer(self) -> Scorer:
-        return unfolded_scorer(self.parts)
+    def describe(self) -> dict[str, Any]:
+        """In plain values, for `info`."""
+        data = self.data
+        return {
+            "kind": "model",
+            "id": self.fingerprint,
+            "task": self.task,
+            "labels": self.labels,
+            "scorer": self.scorer.kind,
+            **self.scorer.describe(),
+            "temperature": 1 / float(self.head.calibration.slopes.mean()),
+            "options": asdict(data.recipe),
+            "layout": data.layout.as_facts(),
+            "columns": data.layout.describe_columns(),
+            "training": data.training.as_facts(),
+        }
 
 
-def _from_sections(sections: Sections, vectors: Vectors | None) -> Model:
-    model = Model(read_parts(sections), vectors, sections.fingerprint)
-    with sections.expecting_sense():
-        return model.warmed()
+def from_sections(sections: Sections, vectors: "Vectors | None" = None) -> Model:
+    """It can be looked at even if the index that it refers to is gone."""
+    return Model(ModelData.read(sections, vectors), sections.fingerprint)
 
 
-def _from_bytes(data: bytes, vectors: Vectors | None) -> Model:
-    return _from_sections(Sections(data, "model", "the pickled model"), vectors)
+def _from_bytes(data: bytes, vectors: "Vectors | None") -> Model:
+    return from_sections(Sections.copy(io.BytesIO(data), "model", "the pickled model"), vectors)
 
 
-def load(path: PathName, vectors: PathName | Vectors | None = None) -> Model:
+def load(path: PathName, vectors: "PathName | Vectors | None" = None) -> Model:
     """Read a model. `vectors` is needed only if it refers to an index that has moved."""
-    return _from_sections(Sections.read(path, "model"), open_vectors(vectors))
+    if vectors is not None:
+        from streamlr.vectors.index import open_vectors
+
+        vectors = open_vectors(vectors)
+    model = from_sections(Sections.read(path, "model"), vectors)
+    model.scorer.index()  # so that its absence is found before any work
+    return model

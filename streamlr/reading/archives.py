@@ -11,6 +11,15 @@ from streamlr.reading.files import InputFile, as_in_a_folder, is_left_out
 from streamlr.reading.streams import Stream
 
 _TAR_BLOCK, _TAR_MAGIC_AT = 512, 257
+_WORKBOOK_PARTS = ("xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml")  # of .xlsx, .xlsb and .ods
+
+
+def is_old_workbook(head: bytes) -> bool:
+    return head.startswith(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1")
+
+
+def is_workbook(members: list[InputFile]) -> bool:
+    return any(member.inner_path in _WORKBOOK_PARTS for member in members)
 
 
 def is_zip(head: bytes) -> bool:

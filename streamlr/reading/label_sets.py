@@ -8,11 +8,14 @@ import numpy as np
 from streamlr.errors import DataError, note, quoted
 from streamlr.options import MAX_LABELS
 from streamlr.reading.advice import UnclearError
-from streamlr.reading.labels import Batch
+from streamlr.reading.labels import Batch, Labelled
 from streamlr.reading.records import Origin
 from streamlr.reading.spelling import NUMBER, PLACEHOLDERS, folded, label_key, standard_label
 
-WRONG_COLUMN_HINT = "If the column is the wrong one, see --label-column; to predict a number, --loss squared"
+WRONG_COLUMN_HINT = (
+    "If the column is the wrong one, see --label-column; "
+    "to predict a number, --loss squared; for probabilities, --soft-labels"
+)
 _SEPARATORS = ",#;|"  # which are seldom part of a name
 _OTHER_SEPARATORS = "/+ "
 _MOST_SHARES = 11  # as classes: 0, 0.1, ... 1
@@ -44,12 +47,14 @@ class LabelSet:
             self._merged[name] = self.names[number]
         return number
 
-    def numbers_of(self, batch: Batch) -> np.ndarray:
-        """The number here of each of the batch's names."""
-        self._numerals |= batch.numerals
-        self._has_several |= bool((np.diff(batch.edges) > 1).any())
-        met = zip(batch.names, batch.name_lines, strict=True)
-        return np.array([self.number(name, batch.origin, line) for name, line in met], np.uint32)
+    def numbered(self, labelled: Labelled) -> Batch:
+        """The rows, with the label numbers of this set."""
+        self._numerals |= labelled.numerals
+        self._has_several |= bool((np.diff(labelled.batch.edges) > 1).any())
+        met = zip(labelled.names, labelled.name_lines, strict=True)
+        return labelled.renumbered(
+            np.array([self.number(name, labelled.origin, line) for name, line in met], np.uint32)
+        )
 
     def absorb(self, other: "LabelSet", without: Iterable[str] = ()) -> list[int]:
         """The numbers here of another set's labels; 0 for those that are left out."""
@@ -95,7 +100,7 @@ class LabelSet:
         read = self._read()
         if len(read) > _MOST_SHARES and all(NUMBER.fullmatch(name) and 0 <= float(name) <= 1 for name in read):
             cause = f"{self._at(read[0])}: the labels are {len(read):,} numbers from 0 to 1, so hardly classes"
-            raise UnclearError(cause, [{"loss": "squared"}])
+            raise UnclearError(cause, [{"soft_labels": True}, {"loss": "squared"}])
 
     def expect_no_lists(self, is_multi_label: bool) -> None:
         """Refuse a label that looks like several, joined by a sign that nothing was told to split at."""

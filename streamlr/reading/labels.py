@@ -1,7 +1,9 @@
 """From label cells to targets: label maps, and rows that have no usable label."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import replace
+from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,36 +13,60 @@ from streamlr.errors import quoted
 from streamlr.reading.layout import Layout
 from streamlr.reading.records import NOT_UTF8, BadRows, Origin, Records, Request, take
 from streamlr.reading.spelling import NUMBER, PLACEHOLDERS, folded, labels_in, standard_label
+from streamlr.values import Value
 
 _LONGEST_LABEL = 1000
+_LARGEST_NUMBER, _LARGEST_WEIGHT = 1e18, 1e30
 _RANGE = re.compile(r"(\d+(?:\.\d+)?)-(\d+(?:\.\d+)?)", re.ASCII)
 
 
-@dataclass
-class Batch:
-    """Labelled rows. Row i has targets[edges[i]:edges[i + 1]]: label numbers, or the bits of a float32 rating."""
+class Targets(StrEnum):
+    """What a row's label cell holds."""
+
+    ONE_LABEL = "one label"
+    SEVERAL_LABELS = "several labels"
+    NUMBER = "number"
+    PROBABILITY = "probability"  # of the label 1. The row's label is the likelier of 0 and 1.
+
+
+class Batch(Value):
+    """Labelled rows. Row i has the label numbers labels[edges[i]:edges[i + 1]]."""
 
     features: Column | np.ndarray
     edges: np.ndarray
-    targets: np.ndarray
+    labels: np.ndarray
+    values: np.ndarray | None  # each row's number or probability
     weights: np.ndarray
-    names: list[str] = field(default_factory=list)  # what the label numbers stand for, until a LabelSet takes over
-    name_lines: list[int] = field(default_factory=list)
-    origin: Origin = Origin("")  # noqa: RUF009
-    bad_rows: BadRows = BadRows()  # noqa: RUF009
-    numerals: set[str] = field(default_factory=set)  # the labels that are numbers, as they are written
 
     def __len__(self) -> int:
         return len(self.weights)
 
     def take(self, rows: np.ndarray) -> "Batch":
-        edges, targets = _take_lists(self.edges, self.targets, rows)
-        return Batch(take(self.features, rows), edges, targets, self.weights[rows])
+        values = None if self.values is None else self.values[rows]
+        return Batch(take(self.features, rows), *_take_lists(self.edges, self.labels, rows), values, self.weights[rows])
 
-    def target_rows(self) -> np.ndarray:
-        """The row that each target belongs to."""
+    def without_features(self) -> "Batch":
+        return replace(self, features=np.empty(0))
+
+    def label_rows(self) -> np.ndarray:
+        """The row that each entry of `labels` belongs to."""
         sizes = np.diff(self.edges)
         return np.arange(len(self)) if (sizes == 1).all() else np.repeat(np.arange(len(self)), sizes)
+
+
+class Labelled(NamedTuple):
+    """One chunk's rows, whose label numbers stand for the chunk's own `names`."""
+
+    batch: Batch
+    names: list[str]
+    name_lines: list[int]
+    origin: Origin
+    bad_rows: BadRows
+    numerals: set[str]  # the labels that are numbers, as they are written
+
+    def renumbered(self, numbers: np.ndarray) -> Batch:
+        """`numbers` has one for each name."""
+        return replace(self.batch, labels=numbers[self.batch.labels])
 
 
 def _take_lists(edges: np.ndarray, values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,10 +78,11 @@ def _take_lists(edges: np.ndarray, values: np.ndarray, rows: np.ndarray) -> tupl
 
 
 class LabelReader:
-    """Turns Records into a Batch, on any thread. What it makes of a cell depends on no other cell."""
+    """Turns Records into labelled rows, on any thread. What it makes of a cell depends on no other cell."""
 
-    def __init__(self, task: str, request: Request) -> None:
-        self._task, self._skip, self._optional = task, request.options.skip_bad_rows, request.labels == "optional"
+    def __init__(self, targets: Targets, request: Request) -> None:
+        self._targets, self._has_values = targets, targets in (Targets.NUMBER, Targets.PROBABILITY)
+        self._skip, self._optional = request.options.skip_bad_rows, request.labels == "optional"
         self._exact = request.exact_labels
         self._has_numbers = bool(request.known_labels) and all(map(NUMBER.fullmatch, request.known_labels))
         entries = request.options.label_map or (request.trained.label_map if request.trained else ())
@@ -90,12 +117,12 @@ class LabelReader:
 
         Numbers are added to `numerals` as they are written.
         """
-        is_multi_label = self._task == "multi-label"
+        is_multi_label = self._targets is Targets.SEVERAL_LABELS
         written = labels_in(cell.decode(), layout, is_multi_label)
         labels = list(map(self._standard, written or ()))
-        if layout.label_names and self._task != "rating":
+        if layout.label_names and not self._has_values:
             labels = [self._named(label, layout.label_names) for label in labels]
-        elif numerals is not None and not self._map and self._task != "rating":
+        elif numerals is not None and not self._map and not self._has_values:
             numerals.update(label.strip().lstrip("+") for label in written or () if NUMBER.fullmatch(label.strip()))
         if not (labels := [label for label in labels if label]):
             if self._optional or (is_multi_label and written == []):
@@ -108,19 +135,21 @@ class LabelReader:
             return labels or None
         if len(labels) > 1:
             raise ValueError("the row has several labels, which needs a model trained with --multi-label")
-        if self._task == "rating" and not (NUMBER.fullmatch(labels[0]) and abs(float(labels[0])) < 1e18):
+        if self._has_values and not (NUMBER.fullmatch(labels[0]) and abs(float(labels[0])) < _LARGEST_NUMBER):
             raise ValueError(f"the label {quoted(labels[0])} is not a number")
+        if self._targets is Targets.PROBABILITY and not 0 <= float(labels[0]) <= 1:
+            raise ValueError(f"the label {quoted(labels[0])} is not a probability from 0 to 1")
         if self._has_numbers and labels[0].casefold() in PLACEHOLDERS:
             raise ValueError(f"the label {quoted(labels[0])} stands among numbers")
         return labels
 
-    def __call__(self, records: Records) -> Batch:
+    def _cell_labels(self, records: Records, numerals: set[str]) -> tuple[list[list[str] | None], np.ndarray]:
+        """The labels of each different cell, and which of those cells each record has. Notes the bad ones."""
         cells, codes = Column.of([b""]), np.zeros(len(records), np.int32)
         if records.label:
             cells, codes = distinct(records.label)
         lists: list[list[str] | None] = []
         reasons: dict[int, str] = {}
-        numerals: set[str] = set()
         for code, cell in enumerate(cells):
             try:
                 lists.append(self.labels_of(cell, records.layout, numerals))
@@ -130,42 +159,45 @@ class LabelReader:
         if reasons:
             for row in np.flatnonzero(np.isin(codes, list(reasons))).tolist():
                 records.problems.setdefault(row, reasons[codes[row]])
+        return lists, codes
 
-        weights = np.ones(len(records), np.float32)
-        if records.weight is not None:
-            numbers = parse_numbers(records.weight)
-            usable = (numbers >= 0) & (numbers < 1e30)
-            weights[usable] = numbers[usable]
-            for row in np.flatnonzero(~usable).tolist():
-                records.problems.setdefault(row, "the row's weight is not a number of 0 or more")
+    def __call__(self, records: Records) -> Labelled:
+        numerals: set[str] = set()
+        (lists, codes), weights = self._cell_labels(records, numerals), _weights(records)
         bad_rows = records.bad_rows(self._skip)
         rows = np.flatnonzero(np.array([labels is not None for labels in lists], bool)[codes] & records.readable())
-
+        values = None
+        if self._has_values:
+            cell_values = [float(labels[0]) if labels else 0 for labels in lists]
+            values = np.array(cell_values, float)[codes[rows]]
+            lists = [[] if self._targets is Targets.NUMBER else ["1" if value >= 0.5 else "0"] for value in cell_values]
         names: dict[str, int] = {}
-        flat = [label for labels in lists for label in labels or ()]
-        if self._task == "rating":
-            values = np.array(list(map(float, flat)), np.float32).view(np.uint32)
-        else:
-            values = np.array([names.setdefault(label, len(names)) for label in flat], np.uint32)
-        edges, targets = _take_lists(np.cumsum([0, *(len(labels or ()) for labels in lists)]), values, codes[rows])
-        batch = Batch(
-            records.features if len(rows) == len(records) else take(records.features, rows),
-            edges,
-            targets,
-            weights[rows],
-            [],
-            [],
+        numbers = np.array([names.setdefault(name, len(names)) for labels in lists for name in labels or ()], np.uint32)
+        edges, labels = _take_lists(np.cumsum([0, *(len(labels or ()) for labels in lists)]), numbers, codes[rows])
+        # Only the labels of rows that stay are named, in the order in which those rows bring them.
+        first = np.full(len(names), len(labels))
+        np.minimum.at(first, labels, np.arange(len(labels)))
+        order = np.argsort(first, kind="stable")[: np.count_nonzero(first < len(labels))]
+        renumber = np.zeros(len(names), np.uint32)
+        renumber[order] = np.arange(len(order))
+        features = records.features if len(rows) == len(records) else take(records.features, rows)
+        return Labelled(
+            Batch(features, edges, renumber[labels], values, weights[rows]),
+            np.array(list(names), object)[order].tolist(),
+            records.lines[rows[np.searchsorted(edges, first[order], "right") - 1]].tolist(),
             records.origin,
             bad_rows,
             numerals,
         )
-        if names:
-            # Only labels of rows that stay, in the order in which those rows bring them.
-            first = np.full(len(names), len(targets))
-            np.minimum.at(first, targets, np.arange(len(targets)))
-            order = np.argsort(first, kind="stable")[: np.count_nonzero(first < len(targets))]
-            renumber = np.zeros(len(names), np.uint32)
-            renumber[order] = np.arange(len(order))
-            batch.targets, batch.names = renumber[targets], np.array(list(names), object)[order].tolist()
-            batch.name_lines = records.lines[rows[np.searchsorted(edges, first[order], "right") - 1]].tolist()
-        return batch
+
+
+def _weights(records: Records) -> np.ndarray:
+    """Notes the bad ones."""
+    weights = np.ones(len(records), np.float32)
+    if records.weight is not None:
+        numbers = parse_numbers(records.weight)
+        is_usable = (numbers >= 0) & (numbers < _LARGEST_WEIGHT)
+        weights[is_usable] = numbers[is_usable]
+        for row in np.flatnonzero(~is_usable).tolist():
+            records.problems.setdefault(row, "the row's weight is not a number of 0 or more")
+    return weights

@@ -1,9 +1,10 @@
 """How an input is read, as one plain value."""
 
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, fields, replace
 from typing import Any, NamedTuple
 
 from streamlr.errors import quoted
+from streamlr.values import Value
 
 
 class Dialect(NamedTuple):
@@ -14,8 +15,7 @@ class Dialect(NamedTuple):
     escape: str | None = None
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Value):
     """inference.py makes it, parsers obey it, and a model stores it. Without a header, columns are named from "1"."""
 
     format: str

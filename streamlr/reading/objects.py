@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -42,6 +42,7 @@ from streamlr.reading.samples import SAMPLE_ROWS, Sample, Table
 from streamlr.system.extras import require
 from streamlr.system.parallel import ordered_map
 
+Result = TypeVar("Result")
 _INPUT = InputFile("the input")
 _BATCH_ROWS = 1 << 13
 
@@ -235,8 +236,8 @@ def _texts_of(chunk: Chunk) -> Column:
 
 
 def map_texts(
-    function: Callable[[Column], np.ndarray], texts: Any, request: Request, threads: int | None
-) -> Iterator[np.ndarray]:
+    function: Callable[[Column], Result], texts: Any, request: Request, threads: int | None
+) -> Iterator[Result]:
     """Apply a function to texts, or to a table's text column, chunk by chunk. It is called at least once."""
     chunks = None if type(texts) is list else _table_chunks(texts, request)
     if chunks is None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from streamlr._kernels.base.columns import Column
 from streamlr.reading.advice import UnclearError
-from streamlr.reading.labels import LabelReader
+from streamlr.reading.labels import LabelReader, Targets
 from streamlr.reading.records import Records, Request
 from streamlr.reading.sources import chunks_of
 
@@ -38,12 +38,12 @@ def _first_records(source: Any, request: Request) -> list[Records]:
     return found
 
 
-def preview(source: Any, request: Request, is_multi_label: bool) -> dict[str, Any]:
+def preview(source: Any, request: Request, targets: Targets) -> dict[str, Any]:
     """The layout is the first file's. `label_problem` says what would stop a command that needs labels."""
     doubts: list[UnclearError] = []
     request = replace(request, most_rows=SHOWN_ROWS, start_only=True, on_label_doubt=doubts.append)
     found = _first_records(source, request)
-    reader = LabelReader("multi-label" if is_multi_label else "classes", replace(request, labels="optional"))
+    reader = LabelReader(targets, replace(request, labels="optional"))
     rows = [row for records in found for row in _rows(records, reader)][:SHOWN_ROWS]
     if not found:
         return {"format": request.options.format, "text_columns": [], "label_columns": [], "rows": []}

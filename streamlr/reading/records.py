@@ -13,14 +13,14 @@ from streamlr.options import InputOptions
 from streamlr.reading.layout import Layout
 from streamlr.reading.spelling import CELL_SEPARATOR
 from streamlr.system.rereading import Span
+from streamlr.values import Value
 
 NOT_UTF8 = "the row is not valid UTF-8, or not in the encoding given; name the right one with --encoding"
 NESTED_TEXT = "the text is a list or an object, not a string"
 _STRAY_SHARE = 0.05  # more bad rows than this are a sign of the wrong layout, which skipping would hide
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Value):
     """What a command wants from its input."""
 
     options: InputOptions = field(default_factory=InputOptions)

@@ -2,19 +2,19 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from streamlr.reading.files import InputFile
+from streamlr.values import Value
 
 SAMPLE_ROWS = 200
 _LOOKED_AT = 300  # characters of a cell
 # A piece between spaces that has a letter, or two characters of a script that is written without spaces.
-_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{2}|[^\W\d_][^\s\u3040-\u30ff\u4e00-\u9fff]*")
+_WORD = r"[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{2}|[^\W\d_][^\s\u3040-\u30ff\u4e00-\u9fff]*"
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Value):
     """The first rows of any format that has columns."""
 
     names: Sequence[str]  # without a header, the numbers from 1
@@ -40,7 +40,7 @@ class Sample(NamedTuple):
 
 
 def count_words(cell: str) -> int:
-    return len(_WORD.findall(cell[:_LOOKED_AT]))
+    return len(re.findall(_WORD, cell[:_LOOKED_AT]))
 
 
 def mean_words(cells: Sequence[str]) -> float:

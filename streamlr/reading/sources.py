@@ -1,4 +1,4 @@
-"""From what a caller gives as input to chunks of records."""
+"""From what a caller gives as input to chunks of records. The rarer readers are imported when they are met."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -14,17 +14,12 @@ from streamlr._kernels.base.columns import Column
 from streamlr.errors import DataError, OptionError
 from streamlr.options import MAX_ROW_BYTES, InputOptions, RunOptions
 from streamlr.reading import archives
-from streamlr.reading.documents import Document, document_chunks, read_document
 from streamlr.reading.files import InputFile, input_files, label_source
 from streamlr.reading.inference import UnclearHeaderError
 from streamlr.reading.layout import Layout
-from streamlr.reading.matrices import npy_chunks
-from streamlr.reading.objects import object_chunks
-from streamlr.reading.parquet import parquet_chunks
 from streamlr.reading.records import Chunk, Records, Request
 from streamlr.reading.streams import Stream
 from streamlr.reading.text_files import decode_lines, layout_of, text_chunks
-from streamlr.reading.workbooks import is_old_workbook, is_workbook, sheet_as_csv
 from streamlr.system.kinds import ARCHIVES, a_file_of, extension, kind_of
 from streamlr.system.parallel import ordered_map
 from streamlr.system.progress import progress
@@ -55,7 +50,7 @@ def _binary_format(stream: Stream, file: InputFile, request: Request) -> str | N
     if stream.head.startswith(b"\x93NUMPY"):
         return "npy"
     named = request.options.format or file.named_format
-    if is_old_workbook(stream.head) or request.options.format == "excel":
+    if archives.is_old_workbook(stream.head) or request.options.format == "excel":
         return "excel"
     return named if named in ("parquet", "npy") else None
 
@@ -77,7 +72,9 @@ def _opened(
                 yield stream, file, request, "documents"
                 continue
             format = None if members is not None else _binary_format(stream, file, request)
-            if format == "excel" or (whole and is_workbook(members or [])):
+            if format == "excel" or (whole and archives.is_workbook(members or [])):
+                from streamlr.reading.workbooks import sheet_as_csv
+
                 opener = partial(sheet_as_csv, file.name, whole or stream.seekable(), temp_dir)
                 with Stream(file._replace(opener=opener)) as sheet:
                     yield sheet, file, request, "excel"
@@ -124,14 +121,20 @@ def _labelled_by_name(chunk: Chunk, file: InputFile) -> Records:
 def _file_chunks(files: list[InputFile], request: Request, temp_dir: str | None) -> Iterator[Chunk]:
     opened = _opened(files, request, temp_dir)
     if request.options.format == "documents":
-        documents: Iterator[Document] = (read_document(stream, file, request) for stream, file, *_ in opened)
+        from streamlr.reading.documents import document_chunks, read_document
+
+        documents = (read_document(stream, file, request) for stream, file, *_ in opened)
         yield from document_chunks(documents, request)
         return
     for stream, file, own_request, format in opened:
         try:
             if format == "parquet":
+                from streamlr.reading.parquet import parquet_chunks
+
                 chunks = parquet_chunks(stream, file, own_request)
             elif format == "npy":
+                from streamlr.reading.matrices import npy_chunks
+
                 chunks = npy_chunks(stream, file, own_request)
             else:
                 chunks = _text_chunks(stream, file, own_request, format, files)
@@ -147,6 +150,8 @@ def chunks_of(source: Any, request: Request, temp_dir: str | None = None) -> tup
     if files is None:
         if request.options.label_from:
             raise OptionError("--label-from needs files")
+        from streamlr.reading.objects import object_chunks
+
         return object_chunks(source, request), None
     request = replace(request, options=with_trained_format(files, request.options, request.trained))
     is_measurable = all(file.stop is None and os.path.isfile(file.path) for file in files)

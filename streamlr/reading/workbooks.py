@@ -7,7 +7,6 @@ import tempfile
 from typing import Any
 
 from streamlr.errors import DataError, quoted
-from streamlr.reading.files import InputFile
 from streamlr.reading.names import USUAL_TEXT_NAMES, simplified
 from streamlr.system.extras import require
 from streamlr.system.spill import spill_folder
@@ -15,15 +14,6 @@ from streamlr.system.spill import spill_folder
 MAX_WORKBOOK_BYTES = 256 << 20  # unpacked
 MAX_SHEET_CELLS = 20_000_000  # empty ones too, since the library holds the whole rectangle
 _LONGEST_COVER = 20  # rows
-_PARTS = ("xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml")  # of .xlsx, .xlsb and .ods
-
-
-def is_old_workbook(head: bytes) -> bool:
-    return head.startswith(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1")
-
-
-def is_workbook(members: list[InputFile]) -> bool:
-    return any(member.inner_path in _PARTS for member in members)
 
 
 def _declared_cells(sheet_start: bytes) -> int:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,7 +12,7 @@ from streamlr._kernels.reading.numbers import format_rows
 from streamlr.cluster.mapping import map_anywhere
 from streamlr.errors import DataError, OptionError
 from streamlr.options import FeatureOptions, InputOptions, RunOptions
-from streamlr.reading.labels import Batch, LabelReader
+from streamlr.reading.labels import Labelled, LabelReader, Targets
 from streamlr.reading.matrices import labels_path
 from streamlr.reading.records import BadRows, Records, Request
 from streamlr.scoring.cells import escaped_names, joined_groups
@@ -80,24 +79,25 @@ def featurize(
     if vectors is None and (kind != "svm" or not (options.ngrams or options.char_range[0])):
         raise OptionError(f"there is nothing to write to .{kind} without --vectors; n-grams go to a .svm file")
     request = Request(reading, labels="optional").with_width(dimension)
-    read_labels, rows, bad_rows = LabelReader("classes", request), 0, BadRows()
+    read_labels, rows, bad_rows = LabelReader(Targets.ONE_LABEL, request), 0, BadRows()
 
-    def work(records: Records) -> tuple[Any, Batch]:
-        batch = read_labels(records)
+    def work(records: Records) -> tuple[Any, Labelled]:
+        labelled = read_labels(records)
+        batch = labelled.batch
         if not isinstance(texts := batch.features, Column):
             raise DataError(f"{records.origin.name} holds dense features already")
-        without_texts = replace(batch, features=np.empty(0))
+        without_texts = labelled._replace(batch=batch.without_features())
         if vectors is None or kind == "svm":
             return sparse_cells(texts, options, vectors, bits), without_texts
-        labels = joined_groups(escaped_names(batch.names, "tsv").take(batch.targets), batch.edges, b",")
+        labels = joined_groups(escaped_names(labelled.names, "tsv").take(batch.labels), batch.edges, b",")
         means = vectors.column_means(texts)
         return (means, join([labels, b"\n"]).data) if kind == "npy" else vector_lines(labels, means), without_texts
 
-    def chunks() -> Iterator[tuple[Any, Batch]]:
+    def chunks() -> Iterator[tuple[Any, Labelled]]:
         nonlocal rows, bad_rows
-        for features, batch in map_anywhere(work, source, request, run, "featurizing"):
-            rows, bad_rows = rows + len(batch), bad_rows.plus(batch.bad_rows)
-            yield features, batch
+        for features, labelled in map_anywhere(work, source, request, run, "featurizing"):
+            rows, bad_rows = rows + len(labelled.batch), bad_rows.plus(labelled.bad_rows)
+            yield features, labelled
         bad_rows.expect_others(rows)
 
     with open_output(path) as raw, compressing(raw, path) as file:

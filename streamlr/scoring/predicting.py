@@ -1,6 +1,6 @@
 """Scoring an input into an output."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -17,12 +17,12 @@ from streamlr.scoring.rendering import OutputOptions, Renderer
 from streamlr.scoring.summary import Gates, Tally, enforce
 from streamlr.system.kinds import FORMATS_BY_EXTENSION, expect_fitting_name, extension
 from streamlr.system.outputs import compressing, is_stream
+from streamlr.values import Value
 
 _SCORES_BY_NAME = {"csv": "csv", "jsonl": "jsonl", "json": "jsonl"}
 
 
-@dataclass
-class Prediction:
+class Prediction(Value):
     """All that `predict` was asked to do, apart from the files."""
 
     model: Model
@@ -40,7 +40,7 @@ class Prediction:
 
     @property
     def measures(self) -> bool:
-        """Whether there are figures to give, which takes every row."""
+        """Whether there are metrics to give, which takes every row."""
         return self.summarizes or bool(self.gates.changed())
 
     def renderer(self, path: str) -> Renderer:
@@ -48,7 +48,7 @@ class Prediction:
         if self.output.filter is None:
             names = [format, "text", "json"] if format == "jsonl" else [format, "text"]
             expect_fitting_name(path, f"scores as {format}", names)
-        return Renderer(self.model, replace(self.output, keep=self.kept_columns), format)
+        return Renderer(self.model.head, replace(self.output, keep=self.kept_columns), format)
 
     def write(self, source: Any, file: BinaryIO, path: str, tally: Tally) -> None:
         """Score the source into the open file that will be `path`, adding to the tally."""
@@ -62,27 +62,24 @@ class Prediction:
                 np.zeros((len(records), 2), np.int32) if measures and isinstance(records.features, Column) else None
             )
             try:
-                scores = model.scores(records.features, counts)
+                answers = model.answers(records.features, counts)
             except DataError as error:
                 raise DataError(f"{records.origin.name}: {error}") from None
-            values, best = (scores, None) if model.task == "rating" else model.probabilities(scores)
             if measures:
                 rows = records.readable()
-                own.measure(
-                    model, values[rows], None if best is None else best[rows], None if counts is None else counts[rows]
-                )
-            result = renderer.passing(records, values) if filters else renderer.lines(records, values, best)
+                own.measure(model, answers.take(rows), None if counts is None else counts[rows])
+            result = renderer.passing(records, answers) if filters else renderer.lines(records, answers)
             return result, records.layout, records.origin.name, own
 
         request = model.request(
             self.reading, labels="ignored", keep=self.kept_columns, raw=filters, prompt=is_stream(path)
         )
-        with compressing(file, path) as out, FilterWriter(out, path if filters else "") as passer:
+        with compressing(file, path) as out, FilterWriter(out, path if filters else "") as filtered:
             out.write(renderer.header)
             for result, layout, name, own in map_anywhere(work, source, request, self.run, "scoring"):
                 tally.add(own)
                 if filters:
-                    passer.write(result, layout, name)
+                    filtered.write(result, layout, name)
                 else:
                     out.write(result)
                 file.flush()
@@ -90,5 +87,5 @@ class Prediction:
 
     def enforce_gates(self, tally: Tally, name: str) -> None:
         if self.gates.changed():
-            figures = tally.figures(self.model)
-            enforce(self.gates, figures | {"confidence": figures["mean_confidence"]}, name)
+            metrics = tally.metrics(self.model)
+            enforce(self.gates, metrics | {"confidence": metrics["mean_confidence"]}, name)

@@ -1,6 +1,5 @@
 """The lines that `predict` writes."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,8 @@ import numpy as np
 from streamlr._kernels.base.columns import Column, join
 from streamlr._kernels.reading.numbers import format_rows
 from streamlr.errors import OptionError, quoted
-from streamlr.model.model import LABEL_THRESHOLD, Model
+from streamlr.heads.base import Answers, Head
+from streamlr.heads.multi_label import LABEL_THRESHOLD
 from streamlr.options import Options, flag, names, option
 from streamlr.reading.records import Cells, Records, replaced
 from streamlr.reading.spelling import find_label
@@ -18,7 +18,6 @@ from streamlr.scoring.filtering import packed_records
 OUTPUT_FORMATS = ("tsv", "csv", "jsonl")
 
 
-@dataclass(frozen=True)
 class OutputOptions(Options):
     output_format: str | None = option(None, OUTPUT_FORMATS, "Default: from the output's extension, else tsv.")
     keep: tuple[str, ...] = option((), names, "Carry this column through, such as an id. Repeat for more.", "NAME")
@@ -41,27 +40,30 @@ def _decimals(values: np.ndarray) -> Column:
 
 
 class Renderer:
-    def __init__(self, model: Model, options: OutputOptions, format: str) -> None:
-        self._task, self._options, self._format, self._labels = model.task, options, format, model.labels
-        if model.task == "rating" and (others := set(options.changed()) - {"output_format", "keep"}):
-            raise OptionError(f"a rating model has no labels or probabilities, so {flag(min(others))} does not apply")
+    def __init__(self, head: Head, options: OutputOptions, format: str) -> None:
+        self._options, self._format, self._labels = options, format, list(head.labels)
+        self._gives_lists = bool(head.labels) and not head.is_exclusive
+        if not head.labels and (others := set(options.changed()) - {"output_format", "keep"}):
+            raise OptionError(
+                f"a {head.task} model has no labels or probabilities, so {flag(min(others))} does not apply"
+            )
         named = options.filter if options.filter is not None else options.probability_of
         self._named = None if named is None else find_label(self._labels, named)
         if named is not None and self._named is None:
             raise OptionError(
                 f"the model has no label {quoted(named)}; it has {', '.join(map(quoted, self._labels[:20]))}"
             )
-        needs_threshold = options.filter is not None or (model.task == "multi-label" and not options.top_k)
+        needs_threshold = options.filter is not None or (self._gives_lists and not options.top_k)
         self._threshold = LABEL_THRESHOLD if options.threshold is None and needs_threshold else options.threshold or 0
         self._ranks = min(options.top_k or 1, len(self._labels))
         self._nothing = b"null" if format == "jsonl" else b""
         self._separator = b"\t" if format == "tsv" else b","
         self._label_cells = Column.of([*escaped_names(self._labels, format), self._nothing])
 
-        fields = ["prediction"] if model.task == "rating" else ["label", "probability"]
-        if model.task == "multi-label":
+        fields = ["label", "probability"] if head.labels else ["prediction"]
+        if self._gives_lists:
             fields = ["labels", "probabilities" if self._named is None else "probability"]
-        elif model.task == "classes":
+        elif head.is_exclusive:
             fields += [f"{name}_{rank}" for rank in range(2, self._ranks + 1) for name in fields]
         if options.all_probabilities:
             fields += ["all_probabilities"] if format == "jsonl" else [f"p({label})" for label in self._labels]
@@ -74,13 +76,13 @@ class Renderer:
         has_header = self._format == "csv" or (self._format == "tsv" and self._options.all_probabilities)
         return self._separator.join(self._names) + b"\n" if has_header and self._options.filter is None else b""
 
-    def passing(self, records: Records, probabilities: np.ndarray) -> Any:
+    def passing(self, records: Records, answers: Answers) -> Any:
         """The records that pass the filter, as bytes or as an Arrow table."""
-        passes = (probabilities[:, self._named] >= self._threshold) & records.readable()
+        passes = (answers.values[:, self._named] >= self._threshold) & records.readable()
         return packed_records(records.raw, passes, records.layout)
 
     def _ranked(self, probabilities: np.ndarray, best: np.ndarray) -> np.ndarray:
-        if self._ranks == 1 and (self._task == "classes" or self._options.top_k):
+        if self._ranks == 1 and (not self._gives_lists or self._options.top_k):
             return best[:, None]
         keys = -probabilities
         keys[np.arange(len(best)), best] = -2  # the winner of a tie comes first here too
@@ -90,7 +92,7 @@ class Renderer:
         ranked = self._ranked(probabilities, best)
         chances = np.take_along_axis(probabilities, ranked, axis=1)
         reached = chances >= self._threshold
-        if self._task == "multi-label":
+        if self._gives_lists:
             edges, is_json = np.append(0, np.cumsum(reached.sum(axis=1))), self._format == "jsonl"
             labels = (self._label_cells if is_json else Column.of(self._labels)).take(ranked[reached])
             lists = [joined_groups(items, edges, b",") for items in (labels, _decimals(chances[reached]))]
@@ -109,8 +111,8 @@ class Renderer:
         keys = [(b"," if number else b"{") + self._label_cells[number] + b":" for number in range(len(self._labels))]
         return join([format_rows(probabilities, Column.of(keys)), b"}"])
 
-    def lines(self, records: Records, values: np.ndarray, best: np.ndarray | None) -> bytes:
-        """`values` are probabilities, or with no `best` a rating model's numbers."""
+    def lines(self, records: Records, answers: Answers) -> bytes:
+        values, best = answers
         cells = [_decimals(values)] if best is None else self._answers(values, best)
         blanks = [self._nothing] * len(cells)
         if self._options.all_probabilities:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from streamlr.errors import GateError
-from streamlr.model.model import LABEL_THRESHOLD, Model
+from streamlr.heads.base import Answers
+from streamlr.model.model import Model
 from streamlr.options import Options, flag, option
 from streamlr.reading.records import BadRows
 
 
-@dataclass(frozen=True)
 class Gates(Options):
     max_unknown_rate: float | None = option(None, float, "Gate on the share of unknown words.", "X", (0, 1))
     min_confidence: float | None = option(None, float, "Gate on the winners' mean probability.", "X", (0, 1))
@@ -19,11 +19,11 @@ class Gates(Options):
     max_skip_rate: float | None = option(None, float, "Gate on the share of rows skipped as bad.", "X", (0, 1))
 
 
-def enforce(gates: Options, figures: dict[str, Any], name: str) -> None:
-    """A gate min_x or max_x is checked against figures[x]. One with no figure to check fails."""
+def enforce(gates: Options, metrics: dict[str, Any], name: str) -> None:
+    """A gate min_x or max_x is checked against metrics[x]. One with no value to check fails."""
     for gate, limit in gates.changed().items():
-        bound, _, figure = gate.partition("_")
-        value, words = figures[figure], figure.replace("_", " ")
+        bound, _, metric = gate.partition("_")
+        value, words = metrics[metric], metric.replace("_", " ")
         if value is None:
             raise GateError(f"{name}: these rows give no {words}, so {flag(gate)} {limit:g} cannot be met")
         if not (value >= limit if bound == "min" else value <= limit):
@@ -51,16 +51,11 @@ class Tally:
     label_rows: Any = 0
     label_millionths: Any = 0  # of probability; only for a model that has no predicted shares of its own
 
-    def measure(
-        self, model: Model, values: np.ndarray, best: np.ndarray | None, word_counts: np.ndarray | None
-    ) -> None:
-        top = values[:, 0] if best is None else values[np.arange(len(best)), best]
-        self.millionths = int(np.rint(top.astype(float) * 1e6).sum())
-        if model.task == "multi-label":
-            self.label_rows = np.count_nonzero(values >= LABEL_THRESHOLD, axis=0)
-        elif best is not None:
-            self.label_rows = np.bincount(best, minlength=values.shape[1])
-        if best is not None and model.parts.training.get("predicted_shares") is None:
+    def measure(self, model: Model, answers: Answers, word_counts: np.ndarray | None) -> None:
+        values, best = answers
+        self.millionths = int(np.rint(answers.confidence() * 1e6).sum())
+        self.label_rows = np.count_nonzero(model.head.chosen(answers), axis=0)
+        if best is not None and model.data.training.predicted_shares is None:
             # A row with no known word has the training shares as its probabilities, which would hide a blank feed.
             is_blank = np.zeros(len(best), bool) if word_counts is None else word_counts[:, 0] == word_counts[:, 1]
             self.label_millionths = np.rint(values[~is_blank] * 1e6).astype(np.int64).sum(axis=0)
@@ -75,16 +70,16 @@ class Tally:
         for name, value in vars(other).items():
             setattr(self, name, self.bad_rows.plus(value) if name == "bad_rows" else getattr(self, name) + value)
 
-    def figures(self, model: Model) -> dict[str, Any]:
-        learned, labels, read = model.parts.training, model.labels, self.scored + self.bad_rows.total
+    def metrics(self, model: Model) -> dict[str, Any]:
+        learned, labels, read = model.data.training, model.labels, self.scored + self.bad_rows.total
         shares = np.zeros(len(labels)) + self.label_rows
         # Answers are compared with answers. Failing those, probabilities add up to the true shares, and answers do not.
-        if learned.get("predicted_shares") is not None:
-            shift = _total_variation(shares, np.array(learned["predicted_shares"]))
+        if learned.predicted_shares is not None:
+            shift = _total_variation(shares, np.array(learned.predicted_shares))
         else:
-            shift = _total_variation(np.zeros(len(labels)) + self.label_millionths, np.array(learned["label_rows"]))
+            shift = _total_variation(np.zeros(len(labels)) + self.label_millionths, np.array(learned.label_rows))
         mean = self.millionths / 1e6 / self.scored if self.scored else None
-        counts_words = bool(model.parts.recipe.ngrams or model.parts.dense.index_fingerprint) and self.words
+        counts_words = model.scorer.knows_words and self.words
         return {
             "rows_read": read,
             "rows_scored": self.scored,
@@ -99,14 +94,14 @@ class Tally:
         }
 
 
-def training_figures(model: Model) -> dict[str, Any]:
+def training_metrics(model: Model) -> dict[str, Any]:
     """What to expect of new rows that are like the training rows."""
-    learned = model.parts.training
-    shares = learned.get("predicted_shares") or [rows / learned["rows"] for rows in learned["label_rows"]]
+    learned = model.data.training
+    shares = learned.predicted_shares or [rows / learned.rows for rows in learned.label_rows]
     return {
-        "rows": learned["rows"],
-        "unknown_rate": learned["unknown_rate"],
-        "mean_confidence": learned.get("confidence"),
-        "mean_rating": learned["mean_rating"],
+        "rows": learned.rows,
+        "unknown_rate": learned.unknown_rate,
+        "mean_confidence": learned.confidence,
+        "mean_rating": learned.mean_rating,
         "label_shares": dict(zip(model.labels, shares, strict=True)),
     }

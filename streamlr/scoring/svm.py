@@ -11,12 +11,12 @@ import numpy as np
 
 from streamlr._kernels.base.columns import Column, join
 from streamlr._kernels.reading.numbers import format_rows, format_sparse
-from streamlr._kernels.text.features import Featurizer
-from streamlr.model.scorers import featurizer_arguments
+from streamlr._kernels.text.normalize import NEWEST_TABLE, token_table
+from streamlr.model.features import TextFeatures
 from streamlr.options import FeatureOptions
 from streamlr.reading.files import LABELS_SUFFIX
 from streamlr.reading.label_sets import LabelSet
-from streamlr.reading.labels import Batch
+from streamlr.reading.labels import Labelled
 from streamlr.reading.spelling import NUMBER, sorted_labels
 from streamlr.scoring.cells import escaped_names, joined_groups
 from streamlr.system.outputs import open_output
@@ -26,7 +26,7 @@ from streamlr.vectors.index import Vectors
 
 def sparse_cells(texts: Column, options: FeatureOptions, vectors: Vectors | None, bits: int) -> Column:
     """Columns from 1 hold the mean vector, and the next 2^bits the hashed n-grams."""
-    offsets, keys, values = Featurizer(*featurizer_arguments(options)).sparse(texts)
+    offsets, keys, values = TextFeatures(options, token_table(NEWEST_TABLE)).featurizer().sparse(texts)
     column_mask, dimension = (1 << bits) - 1, vectors.dimension if vectors else 0
     entries = np.repeat(np.arange(len(texts)) << bits, np.diff(offsets)) | keys & column_mask  # row, then column
     order = np.argsort(entries) if values is not None else None
@@ -69,19 +69,18 @@ def _label_cells(names: list[str], path: str) -> tuple[list[str], list[bytes]]:
     return [*(str(numbers[written[name].decode().casefold()]) for name in names), "-1"], listed + new
 
 
-def write_svm(chunks: Iterable[tuple[Column, Batch]], file: BinaryIO, path: str, temp_dir: str | None) -> None:
+def write_svm(chunks: Iterable[tuple[Column, Labelled]], file: BinaryIO, path: str, temp_dir: str | None) -> None:
     """The rows wait in a temporary file, since no label can be numbered until all are known."""
     labels = LabelSet()
     with tempfile.TemporaryFile(dir=spill_folder(temp_dir)) as waiting:
-        for features, batch in chunks:
-            pickle.dump(
-                (features, batch.edges, labels.numbers_of(batch)[batch.targets]), waiting, pickle.HIGHEST_PROTOCOL
-            )
+        for features, labelled in chunks:
+            batch = labels.numbered(labelled)
+            pickle.dump((features, batch.edges, batch.labels), waiting, pickle.HIGHEST_PROTOCOL)
         cells, listed = _label_cells(labels.names, path)
         waiting.seek(0)
         while waiting.peek(1):
-            features, edges, targets = pickle.load(waiting)
-            written = joined_groups(Column.of(cells).take(targets), edges, b",")
+            features, edges, numbers = pickle.load(waiting)
+            written = joined_groups(Column.of(cells).take(numbers), edges, b",")
             missing = Column.of(["", cells[-1]]).take((np.diff(edges) == 0).view(np.uint8))
             file.write(join([written, missing, features, b"\n"]).data)
     if listed:

@@ -1,5 +1,6 @@
 """The container of models and indexes: checksummed arrays, then a JSON directory. See docs/formats.md."""
 
+import io
 import json
 import math
 import mmap
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 from xxhash import xxh3_64, xxh3_64_hexdigest, xxh3_64_intdigest
 
+from streamlr._kernels.base.buffers import lookup_memory
 from streamlr.errors import DataError
 from streamlr.system.kinds import MAGICS, PathName, a_file_of, kind_of
 from streamlr.system.rereading import FileWatch
@@ -20,11 +22,20 @@ from streamlr.system.rereading import FileWatch
 if TYPE_CHECKING:
     from streamlr._kernels.reading.mapping import MappingGuard
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER, _FOOTER = struct.Struct("<8sI"), struct.Struct("<QQ8s")
-_DTYPES = ("|u1", "<u4", "<u8", "<i8", "<f4", "<f8")
+_DTYPES = ("|u1", "<u2", "<u4", "<u8", "<i8", "<f4", "<f8")
 _ALIGNMENT = 64
+_SLACK = 64  # bytes past a section that the kernels may load and ignore
+_LARGEST_NUMBER = 1e30
 _SLICE = 1 << 22
+
+
+def expect_finite(*arrays: np.ndarray) -> None:
+    """Sums of these numbers must not overflow either."""
+    for array in arrays:
+        if array.size and not max(-array.min(), array.max()) < _LARGEST_NUMBER:
+            raise ValueError("it has a number that is out of range")
 
 
 class SectionWriter:
@@ -65,18 +76,18 @@ class SectionWriter:
 class Sections:
     """An opened container. Arrays are views of `data`, and nothing is verified until asked."""
 
-    def __init__(self, data: bytes | mmap.mmap, kind: str, name: PathName) -> None:
+    def __init__(self, data: memoryview | mmap.mmap, kind: str, name: PathName) -> None:
         self._data, self._kind, self._name = data, kind, name
         self._guards: tuple[MappingGuard, FileWatch] | None = None
-        self._expect_kind(data[:8], kind, name)
+        self._expect_kind(bytes(data[:8]), kind, name)
         with self.expecting_sense():
-            version = _HEADER.unpack_from(data)[1]
-            if version != FORMAT_VERSION:
-                raise DataError(f"{name} has format version {version}; this streamlr reads {FORMAT_VERSION}")
+            self.version: int = _HEADER.unpack_from(data)[1]
+            if not 1 <= self.version <= FORMAT_VERSION:
+                raise DataError(f"{name} has format version {self.version}; this streamlr reads up to {FORMAT_VERSION}")
             length, checksum, magic = _FOOTER.unpack(data[-_FOOTER.size :])
             if magic != MAGICS[kind]:
                 raise ValueError("it is cut short")
-            directory = data[-_FOOTER.size - length : -_FOOTER.size]
+            directory = bytes(data[-_FOOTER.size - length : -_FOOTER.size])
             if xxh3_64_intdigest(directory) != checksum:
                 raise ValueError("its directory fails the checksum")
             contents = json.loads(directory)
@@ -84,20 +95,40 @@ class Sections:
             self._sections: dict[str, Any] = dict(contents["sections"])
         self.fingerprint = xxh3_64_hexdigest(directory)
 
+    @property
+    def is_outdated(self) -> bool:
+        return self.version < FORMAT_VERSION
+
+    def content_id(self, **replaced: np.ndarray) -> str:
+        """A hash of the sections alone: as they are, or with some replaced by arrays of the same shapes."""
+        sections = dict(self._sections)
+        for name, array in replaced.items():
+            checksum = xxh3_64(bytes(sections[name]["padding"]))
+            checksum.update(array.data)
+            sections[name] = sections[name] | {"xxh3": checksum.hexdigest()}
+        return xxh3_64_hexdigest(json.dumps({"facts": {}, "sections": sections}, sort_keys=True).encode())
+
     @staticmethod
     def _expect_kind(head: bytes, kind: str, name: PathName) -> None:
         if (found := kind_of(head)) != kind:
             raise DataError(f"{name} is {a_file_of(found) + ', ' if found else ''}not {a_file_of(kind)}")
 
     @classmethod
+    def copy(cls, file: BinaryIO, kind: str, name: PathName) -> "Sections":
+        """Copy an open file into memory, where nothing that happens to it later matters."""
+        head = file.read(8)
+        cls._expect_kind(head, kind, name)
+        if not file.seekable():
+            file = io.BytesIO(head + file.read())
+        size = file.seek(0, os.SEEK_END)
+        memory = lookup_memory((size + _SLACK) // 4 + 1).view(np.uint8).data
+        file.seek(0)
+        return cls(memory[: file.readinto(memory[:size])], kind, name)  # type: ignore[attr-defined]
+
+    @classmethod
     def read(cls, path: PathName, kind: str) -> "Sections":
-        """Copy the file into memory, where nothing that happens to it later matters."""
-        with open(path, "rb", buffering=0) as file:
-            head = file.read(8)
-            cls._expect_kind(head, kind, path)
-            if file.seekable():
-                head = head[: file.seek(0)]
-            return cls(head + file.readall(), kind, path)
+        with open(path, "rb") as file:
+            return cls.copy(file, kind, path)
 
     @classmethod
     def map(cls, path: PathName, kind: str) -> "Sections":

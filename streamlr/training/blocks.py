@@ -20,7 +20,9 @@ BLOCK_BYTES = 3_800_000  # on average, so that nearly all fit a buffer of 4 MiB
 _RUN_BYTES = 8 << 20  # of rows held while dealing
 _WIDEST_GROUP = 256  # of blocks; more would make each piece of a run too small to read quickly
 
-Rows: TypeAlias = tuple[np.ndarray, int]  # packed words, and how many rows they hold
+_ORDER_OF_BLOCKS, _ORDER_OF_ROWS = range(2)  # the uses of an epoch's seed
+
+Rows: TypeAlias = tuple[np.ndarray, int]  # packed units, and how many rows they hold
 
 
 @dataclass(slots=True)
@@ -35,28 +37,28 @@ class Block:
 
     @classmethod
     def of(cls, spill: Spill, pieces: np.ndarray) -> "Block":
-        """`pieces` has the offset, words and rows of each."""
-        _, words, rows = pieces.sum(axis=0).tolist()
-        return cls(spill, 4 * words, rows, spill.append(pieces), len(pieces))
+        """`pieces` has the offset, units and rows of each."""
+        _, units, rows = pieces.sum(axis=0).tolist()
+        return cls(spill, 4 * units, rows, spill.append(pieces), len(pieces))
 
     def _pieces(self) -> np.ndarray:
         return self.spill.read_into(np.empty((self.piece_count, 3), np.int64), self.list_offset)
 
-    def _words(self, pieces: np.ndarray) -> np.ndarray:
+    def _packed(self, pieces: np.ndarray) -> np.ndarray:
         sizes = 4 * pieces[:, 1]
-        words = empty_bytes(sizes.sum()).view(np.uint32)
-        return self.spill.gather(words, pieces[:, 0], sizes, np.cumsum(sizes) - sizes)
+        packed = empty_bytes(sizes.sum()).view(np.uint32)
+        return self.spill.gather(packed, pieces[:, 0], sizes, np.cumsum(sizes) - sizes)
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
-        """The packed words, and where each row starts."""
-        words = self._words(pieces := self._pieces())
-        return words, row_starts(words, pieces[:, 1], pieces[:, 2])
+        """The packed units, and where each row starts."""
+        packed = self._packed(pieces := self._pieces())
+        return packed, row_starts(packed, pieces[:, 1], pieces[:, 2])
 
     def stream(self) -> Iterator[Rows]:
         """The rows of a block of any size, a little at a time."""
         pieces = self._pieces()
         cuts = np.flatnonzero(np.diff(np.cumsum(pieces[:, 1]) // (BLOCK_BYTES // 16))) + 1
-        return ((self._words(some), int(some[:, 2].sum())) for some in np.split(pieces, cuts))
+        return ((self._packed(some), int(some[:, 2].sum())) for some in np.split(pieces, cuts))
 
 
 class Plan(NamedTuple):
@@ -77,15 +79,15 @@ class Plan(NamedTuple):
 def _runs(stream: Iterable[Rows], run_bytes: int) -> Iterator[Rows]:
     """Each run overwrites the last. Holding on to the workers' own arrays instead would fragment their heaps."""
     run, size, rows = np.empty(run_bytes // 4, np.uint32), 0, 0
-    for words, count in stream:
-        if size and size + len(words) > len(run):
+    for packed, count in stream:
+        if size and size + len(packed) > len(run):
             yield run[:size], rows
             size = rows = 0
-        if len(words) > len(run):
-            yield words, count
+        if len(packed) > len(run):
+            yield packed, count
         else:
-            run[size : size + len(words)] = words
-            size, rows = size + len(words), rows + count
+            run[size : size + len(packed)] = packed
+            size, rows = size + len(packed), rows + count
     if size:
         yield run[:size], rows
 
@@ -103,9 +105,9 @@ def deal(stream: Iterable[Rows], plan: Plan, seed: int, spill: Spill) -> list[Bl
     for run, rows in _runs(stream, _RUN_BYTES):
         if len(run) > len(grouped):
             grouped = np.empty(max(len(run), _RUN_BYTES // 4), np.uint32)
-        words, counts = deal_rows(run, dealt, seed, plan, grouped)
-        offsets = spill.append(grouped[: len(run)]) + 4 * (np.cumsum(words) - words)
-        tables = np.column_stack([offsets, words, counts]).reshape(plan.groups, plan.width, 3)
+        units, counts = deal_rows(run, dealt, seed, plan, grouped)
+        offsets = spill.append(grouped[: len(run)]) + 4 * (np.cumsum(units) - units)
+        tables = np.column_stack([offsets, units, counts]).reshape(plan.groups, plan.width, 3)
         for group in np.flatnonzero(tables[:, :, 2].any(axis=1)):
             table_offsets[group].append(spill.append(tables[group]))
         dealt += rows
@@ -136,22 +138,22 @@ def shuffled(stream: Iterable[Rows], rows: int, size: float, seed: int, new_spil
 def visit(
     blocks: list[Block], seed: int | None, threads: int | None, steps: range
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each block's words and the starts of its rows, for these steps of an epoch. With no seed, in stored order."""
+    """Each block's packed rows and their starts, for these steps of an epoch. With no seed, in stored order."""
 
-    def load(place: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-        number, first_step = place
-        words, starts = blocks[number].read()
+    def load(turn: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        number, first_step = turn
+        packed, starts = blocks[number].read()
         if seed is not None:
-            shuffle(starts, derive_seed(seed, 1, number))
-        return words, starts[max(0, steps.start - first_step) : steps.stop - first_step]
+            shuffle(starts, derive_seed(seed, _ORDER_OF_ROWS, number))
+        return packed, starts[max(0, steps.start - first_step) : steps.stop - first_step]
 
     order = np.arange(len(blocks))
     if seed is not None:
-        shuffle(order, derive_seed(seed, 0))
-    places, step = [], 0
+        shuffle(order, derive_seed(seed, _ORDER_OF_BLOCKS))
+    turns, step = [], 0
     for number in order.tolist():
         first_step, step = step, step + blocks[number].rows
         if first_step < steps.stop and step > steps.start:
-            places.append((number, first_step))
-    loaders = min(2, thread_count(threads) - 1) if len(places) > 1 else 0
-    return map_ahead(load, places, loaders, ahead=loaders + 1)
+            turns.append((number, first_step))
+    loaders = min(2, thread_count(threads) - 1) if len(turns) > 1 else 0
+    return map_ahead(load, turns, loaders, ahead=loaders + 1)

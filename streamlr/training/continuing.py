@@ -1,65 +1,95 @@
 """Starting from an earlier model: its features keep their scales, and new features and labels join them."""
 
 from dataclasses import asdict, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamlr.errors import DataError, OptionError
-from streamlr.model.parts import Parts
+from streamlr.heads import head_type
+from streamlr.heads.base import Head
+from streamlr.model.data import ModelData
+from streamlr.model.scorers.flat import FlatScorer
 from streamlr.options import FeatureOptions, Recipe, flag
+from streamlr.training.job import Start
 from streamlr.training.learner import Learner
+from streamlr.training.survey import Survey
 from streamlr.vectors.index import Vectors
 
 _OF_ONE_RUN = {"epochs", "learning_rate", "valid_share", "patience", "seed"}
 
 
-def inherited_recipe(start: Parts, given: dict[str, Any]) -> Recipe:
+def start_from(old: ModelData) -> Start:
+    if not isinstance(old.scorer, FlatScorer):
+        raise OptionError(f"--init cannot continue from a model whose scorer is {old.scorer.kind}")
+    return Start(old.scorer, old.head, old.training)
+
+
+def inherited_recipe(old: ModelData, given: dict[str, Any]) -> Recipe:
     """The old model's recipe, with the options given now. Those that its weights depend on cannot change."""
-    old = start.recipe
-    recipe = Recipe.take({name: value for name, value in asdict(old).items() if name not in _OF_ONE_RUN} | given)
+    recipe = Recipe.take({name: value for name, value in asdict(old.recipe).items() if name not in _OF_ONE_RUN} | given)
     for entry in fields(FeatureOptions):
-        if getattr(recipe, entry.name) != getattr(old, entry.name):
-            raise OptionError(f"with --init, {flag(entry.name)} stays the model's: {getattr(old, entry.name)}")
-    if recipe.task != old.task:
-        raise OptionError(f"with --init, --loss and --multi-label must keep the model's task: {old.task}")
+        if getattr(recipe, entry.name) != getattr(old.recipe, entry.name):
+            raise OptionError(f"with --init, {flag(entry.name)} stays the model's: {getattr(old.recipe, entry.name)}")
+    if head_type(recipe).targets != old.head.targets:
+        raise OptionError(
+            f"with --init, --loss, --multi-label and --soft-labels must keep the model's task: {old.head.task}"
+        )
     return recipe
 
 
-def expect_same_vectors(start: Parts, vectors: Vectors | None, dense_input: int) -> None:
-    fingerprint, dimension = start.dense.index_fingerprint, len(start.dense.centre)
-    if fingerprint != (vectors.fingerprint if vectors else None):
-        wanted = "the --vectors that it was trained with" if fingerprint else "no --vectors"
+def same_vectors(start: Start, vectors: Vectors | None) -> Vectors | None:
+    """The vectors as the model was trained with them."""
+    index_id = start.scorer.dense.index_id
+    found = vectors.matching(index_id, start.scorer.token_table) if vectors and index_id else None
+    if found is None and (vectors or index_id):
+        wanted = "the --vectors that it was trained with" if index_id else "no --vectors"
         raise OptionError(f"the --init model needs {wanted}")
-    if dense_input != (0 if fingerprint else dimension):
-        wanted = f"dense rows of {dimension} numbers" if dimension and not fingerprint else "text"
-        raise DataError(f"the --init model needs {wanted}")
+    return found
 
 
-def merged_keys(start: Parts, frequent: np.ndarray, limit: int) -> tuple[np.ndarray, int]:
-    """The old keys then the new, and how many are old. In a full model the rarest old ones make room."""
-    is_new = ~np.isin(frequent, start.keys)
-    new = frequent[is_new][: max(limit - len(start.keys), limit // 8)]
-    inherited = min(len(start.keys), limit - len(new))
-    return np.concatenate([start.keys[:inherited], new]), inherited
+def expect_same_input(start: Start, dimension: int) -> None:
+    """`dimension` is that of dense rows, or 0 for text."""
+    expected = 0 if start.scorer.reads_text else start.scorer.dense.dimension
+    if dimension != expected:
+        raise DataError(f"the --init model needs {f'dense rows of {expected} numbers' if expected else 'text'}")
 
 
-def inherit_weights(learner: Learner, start: Parts, inherited: int, labels: list[str]) -> None:
-    outputs = len(learner.bias)
-    # One score for two labels becomes a score for each, half of it up and half down.
-    splits = start.recipe.task == "classes" and len(start.bias) == 1 < outputs
-    spread = np.array([-0.5, 0.5] if splits else [1], np.float32)
-    columns = np.array([labels.index(label) for label in start.labels] if outputs > 1 else [0])
-    for run in start.weight_runs():
-        run = slice(min(run.start, inherited), min(run.stop, inherited))
-        learner.cells[run, 1 + columns] = start.weights[run] * start.scales[run, None] * spread
-    learner.dense[columns] = start.dense.weights * spread[:, None]
-    learner.bias[:] = start.bias.min() if start.recipe.task == "multi-label" else 0
-    learner.bias[columns] = start.bias * spread
+class Inheritance(NamedTuple):
+    """Which features go on. `keys` has the old ones, those in `slots` of the old store, and then the new."""
 
+    start: Start
+    slots: np.ndarray
+    keys: np.ndarray
 
-def with_earlier_rows(statistics: dict[str, Any], start: Parts, labels: list[str]) -> dict[str, Any]:
-    """The row counts of all the runs that made the model."""
-    earlier = dict(zip(start.labels, start.training["label_rows"], strict=True))
-    label_rows = [rows + earlier.get(label, 0) for label, rows in zip(labels, statistics["label_rows"], strict=True)]
-    return statistics | {"rows": statistics["rows"] + start.training["rows"], "label_rows": label_rows}
+    @classmethod
+    def of(cls, start: Start, found: Survey, limit: int) -> "Inheritance":
+        """In a full model the rarest old features make room."""
+        store = start.scorer.store
+        new = found.keys[store.table.find(found.keys) == 0][: max(limit - len(store), limit // 8)]
+        slots = store.slots()[: limit - len(new)]
+        old = store.keys_at(slots)
+        if (store.table.find(old) != slots).any():
+            raise DataError("the --init model is damaged: a feature is not in its slot")
+        return cls(start, slots, np.concatenate([old, new]))
+
+    def fill(self, learner: Learner, head: Head) -> None:
+        old = self.start.scorer
+        outputs, factors = head.inherited_outputs(self.start.head)
+        done = 0
+        for run in old.store.runs(self.slots):
+            learner.inherit(done, run, outputs, factors)
+            done += len(run.keys)
+        learner.dense[outputs] = old.dense.weights * factors[:, None]
+        learner.bias[:] = head.bias_of_new_labels(old.bias)
+        learner.bias[outputs] = old.bias * factors
+
+    def with_earlier_counts(
+        self, frequencies: np.ndarray, rows: int, label_rows: list[int], head: Head
+    ) -> tuple[np.ndarray, int, list[int]]:
+        """Those of all the runs that made the model."""
+        frequencies, before = frequencies.copy(), self.start.training
+        frequencies[: len(self.slots)] += self.start.scorer.store.frequencies_at(self.slots)
+        earlier = dict(zip(self.start.head.labels, before.label_rows, strict=True))
+        label_rows = [count + earlier.get(label, 0) for label, count in zip(head.labels, label_rows, strict=True)]
+        return frequencies, rows + before.rows, label_rows

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamlr._kernels.text.keys import are_character_ngrams, are_word_ngrams
+from streamlr.heads.base import Head
 from streamlr.options import Recipe, size_in_bytes
 from streamlr.reading.records import rows_that_fit
 
@@ -34,10 +36,8 @@ def epochs(rows: int, labels: int) -> int:
     return min(30, max(4, round(400 / math.sqrt(rows / max(2, labels)))))
 
 
-def learning_rate(recipe: Recipe, outputs: int, mean_square_length: float) -> float:
-    """One score that stands for two answers must move as far as two scores would."""
-    is_pair = recipe.task == "multi-label" or (recipe.task == "classes" and outputs == 1)
-    return _RATES[recipe.loss] * (2 if is_pair else 1) / (mean_square_length or 1)
+def learning_rate(recipe: Recipe, head: Head, mean_square_length: float) -> float:
+    return _RATES[recipe.loss] * head.rate_factor / (mean_square_length or 1)
 
 
 def dense_length(has_ngrams: bool) -> float:
@@ -48,7 +48,8 @@ def feature_scales(
     recipe: Recipe, keys: np.ndarray, frequencies: np.ndarray, by_class: np.ndarray, rows: int
 ) -> np.ndarray:
     """What one occurrence of each feature is worth before the row is normalized."""
-    scales = np.where(keys >> 30, 1.0, recipe.char_weight) * (frequencies >= recipe.min_df)
+    scales = np.where(are_character_ngrams(keys), recipe.char_weight, 1.0)
+    scales[frequencies < recipe.min_df] = 0
     if recipe.idf == "sqrt":
         scales *= np.sqrt(1 + np.log((1 + rows) / (1 + frequencies)))
     elif recipe.idf == "plain":
@@ -68,6 +69,6 @@ def feature_scales(
 
 def _weakest_grams(keys: np.ndarray, square_lengths: np.ndarray) -> np.ndarray:
     """The word n-grams that add least to the rows. Without them a model is as accurate, and fits the CPU's cache."""
-    grams = np.flatnonzero(keys >> 31)
+    grams = np.flatnonzero(are_word_ngrams(keys))
     order = grams[np.argsort(square_lengths[grams], kind="stable")[:-_STRONG_GRAMS]]
     return order[np.cumsum(square_lengths[order]) <= _WEAK_SHARE * square_lengths.sum()]

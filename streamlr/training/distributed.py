@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,20 +10,20 @@ from typing import Any
 import numpy as np
 
 from streamlr._kernels.training.shuffling import derive_seed
-from streamlr.cluster.client import Cluster, connect
+from streamlr.cluster.client import Cluster
 from streamlr.cluster.pieces import pieces_of
 from streamlr.errors import OptionError
 from streamlr.options import Recipe, RunOptions
 from streamlr.reading.files import InputFile
 from streamlr.reading.label_sets import LabelSet
-from streamlr.reading.labels import Batch
+from streamlr.reading.labels import Batch, Targets
 from streamlr.reading.records import Request
 from streamlr.system.spill import Spill
 from streamlr.training.blocks import Block, Plan, Rows, deal, shuffled, visit
 from streamlr.training.corpus import Corpus, Result
-from streamlr.training.fitting import Job
 from streamlr.training.learner import Learner, TrainingSet
 from streamlr.training.packing import Counts, Packer
+from streamlr.training.seeds import Use, seed_for
 from streamlr.training.subsets import Listed, Subset
 
 _ROUND_ROWS = 1_000_000  # of one shard: enough work to outweigh sending the weights
@@ -44,12 +43,12 @@ class ClusterCorpus(Corpus):
         self.parts: list[_Part] = []
         self._part_labels: list[list[int]] = []
 
-    def read(self, source: Any, request: Request, task: str) -> None:
+    def read(self, source: Any, request: Request, targets: Targets) -> None:
         on_worker, (pieces, request) = self.cluster.on_worker, pieces_of(source, request)
 
         def read_piece(piece: list[InputFile]) -> Iterator[tuple[str, _Part]]:
             part = _Part(on_worker)
-            part.read(piece, request, task)
+            part.read(piece, request, targets)
             yield piece[0].path, part
 
         for path, part in self.cluster.stream(read_piece, pieces, "reading"):
@@ -89,12 +88,13 @@ class _Snapshot:
     """A learner's arrays on shared storage."""
 
     def __init__(self, learner: Learner, folder: str) -> None:
-        self._spill, self._shape = Spill(folder, shared=True), (len(learner.cells), *learner.dense.shape)
-        self._offsets = [self._spill.append(array) for array in (learner.cells, learner.dense, learner.bias)]
+        self._spill, self._head = Spill(folder, shared=True), learner.head
+        self._features, self._dimension = len(learner.table), learner.dense.shape[1]
+        self._offsets = [self._spill.append(array) for array in (learner.table, learner.dense, learner.bias)]
 
     def learner(self, recipe: Recipe) -> Learner:
-        learner = Learner(recipe, np.zeros(self._shape[0], np.float32), *self._shape[1:])
-        for array, offset in zip((learner.cells, learner.dense, learner.bias), self._offsets, strict=True):
+        learner = Learner(recipe, self._head, np.zeros(self._features, np.float32), self._dimension)
+        for array, offset in zip((learner.table, learner.dense, learner.bias), self._offsets, strict=True):
             self._spill.read_into(array, offset)
         return learner
 
@@ -107,12 +107,14 @@ def _local_round(
 ) -> Iterator[tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
     """SGD on one share of a shard's epoch. Yields the loss, the features that moved, and all the changes."""
     (number, blocks), learner = shard, snapshot.learner(recipe)
-    cells, dense, bias = learner.cells.copy(), learner.dense.copy(), learner.bias.copy()
+    table, dense, bias = learner.table.copy(), learner.dense.copy(), learner.bias.copy()
     rows = sum(block.rows for block in blocks)
     steps = range(rows * share[0] // share[1], rows * (share[0] + 1) // share[1])
-    loss = learner.learn(visit(blocks, derive_seed(recipe.seed, 3, epoch, number), 1, steps), len(steps), *rates)
-    moved = np.unique(np.flatnonzero(learner.cells != cells) // cells.shape[1])
-    yield loss, moved, learner.cells[moved] - cells[moved], learner.dense - dense, learner.bias - bias
+    loss = learner.learn(
+        visit(blocks, seed_for(recipe.seed, Use.SHARD_EPOCH, epoch, number), 1, steps), len(steps), *rates
+    )
+    moved = np.unique(np.flatnonzero(learner.table != table) // table.shape[1])
+    yield loss, moved, learner.table[moved] - table[moved], learner.dense - dense, learner.bias - bias
 
 
 class ShardedSet(TrainingSet):
@@ -133,9 +135,9 @@ class ShardedSet(TrainingSet):
         for number in range(rounds):
             snapshot, round_rates = _Snapshot(learner, self._cluster.folder), rates[number : number + 2] * boost
             work = partial(_local_round, snapshot, replace(recipe, l1=0.0), epoch, (number, rounds), round_rates)
-            for loss, moved, cells, dense, bias in self._cluster.stream(work, self._shards, "training"):
+            for loss, moved, table, dense, bias in self._cluster.stream(work, self._shards, "training"):
                 total += loss
-                learner.cells[moved] += cells / shards
+                learner.table[moved] += table / shards
                 learner.dense += dense / shards
                 learner.bias += bias / shards
             # L1 is paid here, since an average of sparse weights is not sparse.
@@ -156,7 +158,7 @@ class ShardedSet(TrainingSet):
         return total
 
 
-def _pack_shards(
+def pack_shards(
     shard_count: int,
     corpus: ClusterCorpus,
     subset: Subset,
@@ -168,7 +170,7 @@ def _pack_shards(
     """Every part deals its rows to all shards, so each shard is a random sample even of a sorted input."""
     if expected_bytes is None:
         raise OptionError("--no-shuffle cannot go with --scheduler")
-    seed, new_spill = derive_seed(packer.recipe.seed, 1), partial(Spill, corpus.cluster.folder, shared=True)
+    seed, new_spill = seed_for(packer.recipe.seed, Use.DEALING), partial(Spill, corpus.cluster.folder, shared=True)
     plan = Plan(1, min(shard_count, subset.count))
 
     def pack_part(part: _Part) -> Iterator[tuple[list[Block], Counts]]:
@@ -187,9 +189,3 @@ def _pack_shards(
     for blocks in by_part:
         os.unlink(blocks[0].spill.path)
     return ShardedSet(shards, corpus.cluster)
-
-
-@contextmanager
-def cluster_job(run: RunOptions, known_labels: tuple[str, ...], shards: int) -> Iterator[Job]:
-    with connect(run) as cluster:
-        yield Job(ClusterCorpus(run, known_labels, cluster), [], pack=partial(_pack_shards, shards))

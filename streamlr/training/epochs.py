@@ -54,8 +54,8 @@ def _resume(checkpoint: Checkpoint, learner: Learner, best: _Best | None) -> lis
         return []
     saved = Sections.map(checkpoint.path, "checkpoint")
     saved.verify()
-    if saved.facts["identity"] != checkpoint.identity:
-        note(f"{checkpoint.path} is from other rows or options, so training starts from the beginning")
+    if saved.is_outdated or saved.facts["identity"] != checkpoint.identity:
+        note(f"{checkpoint.path} is from other rows, options or releases, so training starts from the beginning")
         return []
     for name, array in learner.arrays.items():
         array[...] = saved.array(name)

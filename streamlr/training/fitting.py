@@ -1,250 +1,138 @@
-"""Fitting a model to a subset of a corpus: survey, pack, scale, descend, calibrate."""
+"""Fitting a model to a subset of a corpus: hold rows out, descend, shrink, calibrate."""
 
+import json
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamlr._kernels.training.shuffling import derive_seed
-from streamlr.errors import DataError, OptionError, quoted
-from streamlr.evaluation.judging import Outcome, total_figures
-from streamlr.model.model import LABEL_THRESHOLD, Model
-from streamlr.model.parts import Dense, Parts, frequency_codes, output_count
-from streamlr.model.scorers import fold
-from streamlr.options import Recipe
+from streamlr.evaluation.evaluate import total_metrics
+from streamlr.heads.base import Head
+from streamlr.heads.metrics import Sums
+from streamlr.model.data import ModelData, Training
+from streamlr.model.model import Model
+from streamlr.model.scorers.flat import FlatScorer
+from streamlr.options import Recipe, size_in_bytes
 from streamlr.reading.labels import Batch
+from streamlr.reading.layout import LABEL_THEN_TEXT
 from streamlr.reading.records import rows_that_fit
-from streamlr.reading.spelling import find_label
-from streamlr.training import defaults
-from streamlr.training.blocks import Rows, in_order, shuffled
-from streamlr.training.calibration import fit_temperature
-from streamlr.training.continuing import inherit_weights, merged_keys, with_earlier_rows
-from streamlr.training.corpus import Corpus
-from streamlr.training.epochs import Checkpoint, run_epochs
-from streamlr.training.learner import Learner, TrainingSet
-from streamlr.training.packing import Counts, Packer
-from streamlr.training.rehearsal import rehearsal
+from streamlr.training import defaults, shrinking
+from streamlr.training.descent import Descended, descend
+from streamlr.training.epochs import Checkpoint
+from streamlr.training.job import HeldOut, Job
 from streamlr.training.spelling import spell_strongest
 from streamlr.training.subsets import Subset
-from streamlr.training.survey import Survey, survey
-from streamlr.vectors.index import Vectors
 
 _CALIBRATION_ROWS, _FEWEST_CALIBRATION_ROWS = 3000, 10
-_FEWEST_ANSWERS = 100  # that give the shares of the answers
 _REFIT_BELOW_ROWS = 20 * _CALIBRATION_ROWS  # where the held-out rows would be missed
+_FEWEST_ANSWERS = 100  # that give the shares of the answers
 
 
-class Held(NamedTuple):
-    """Rows that are not trained on."""
+class _Scored(NamedTuple):
+    """Held-out rows."""
 
-    corpus: Corpus
-    subset: Subset
-
-
-def pack_locally(
-    corpus: Corpus,
-    subset: Subset,
-    packer: Packer,
-    counts: Counts | None,
-    expected_bytes: float | None,
-    extra: Iterable[Rows] = (),
-) -> TrainingSet:
-    """Shuffled if the size is given, and otherwise in input order."""
-    rows = chain(packer.rows(corpus, subset, counts), extra)
-    if expected_bytes is None:
-        return TrainingSet(in_order(rows, corpus.new_spill()), corpus.run.threads)
-    blocks = shuffled(rows, subset.count, expected_bytes, derive_seed(packer.recipe.seed, 1), corpus.new_spill)
-    return TrainingSet(blocks, corpus.run.threads)
+    scores: np.ndarray
+    wanted: np.ndarray  # probabilities
+    truth: np.ndarray
 
 
-@dataclass
-class Job:
-    """What stays the same over the fits of one run."""
+def held_out_metrics(model: Model, held: HeldOut) -> dict[str, Any]:
+    def sums(batch: Batch, _: np.ndarray) -> Sums:
+        return model.head.sums(model.answers(batch.features), batch)
 
-    corpus: Corpus
-    labels: list[str]
-    vectors: Vectors | None = None
-    start: Parts | None = None  # the model to continue from
-    pack: Callable[..., TrainingSet] = field(default=pack_locally)
-    interrupt: Callable[[], None] = field(default=lambda: None)  # may raise, to give up
+    return total_metrics(model.head, held.corpus.map(sums, held.subset, rows_that_fit(len(model.head.labels))))
 
 
-def _weight_factors(recipe: Recipe, labels: list[str], facts: Survey, rows: int) -> np.ndarray:
-    """Class weights, scaled so that the mean weight of a row is 1."""
-    if facts.total_weight == 0:
-        raise DataError("every row has the weight 0")
-    if recipe.task != "classes":
-        return np.array([rows / facts.total_weight])
-    factors = np.ones(len(labels))
-    if recipe.class_weight == "balanced":
-        factors = 1 / np.where(facts.label_weights > 0, facts.label_weights, np.inf)
-    else:
-        for label, weight in recipe.class_weight or ():
-            if (number := find_label(labels, label)) is None:
-                raise OptionError(f"--class-weight names {quoted(label)}, but no row has that label")
-            factors[number] = float(weight)
-    if not (total := math.fsum(factors * facts.label_weights)):
-        raise OptionError("--class-weight gives every row the weight 0")
-    return factors * rows / total
+def _score(model: Model, held: HeldOut) -> _Scored:
+    def score(batch: Batch, _: np.ndarray) -> _Scored:
+        return _Scored(
+            model.scorer.scores(batch.features), model.head.wanted_probabilities(batch), model.head.truth(batch)
+        )
+
+    sample = held.subset.first(min(3 * _CALIBRATION_ROWS, 4 * rows_that_fit(len(model.head.labels))))
+    return _Scored(*map(np.concatenate, zip(*held.corpus.map(score, sample), strict=True)))
 
 
-def _first_bias(recipe: Recipe, facts: Survey) -> Any:
-    """The bias learns slowly, so where it must end far from 0 it starts there."""
-    if recipe.task == "multi-label":
-        return np.log((facts.label_weights + 1) / (facts.total_weight - facts.label_weights + 1))
-    return facts.mean_rating
+def _calibrated(head: Head, rows: _Scored) -> Head:
+    is_usable = rows.truth.any(axis=1) if head.is_exclusive else np.ones(len(rows.truth), bool)
+    if np.count_nonzero(is_usable) < _FEWEST_CALIBRATION_ROWS:
+        return head
+    return head.calibrated(rows.scores[is_usable], rows.wanted[is_usable])
 
 
-def _unknown_rate(recipe: Recipe, word_frequencies: np.ndarray, tallies: np.ndarray) -> float | None:
-    """The share of words that new rows should find unknown: those that would be, were their own row left out."""
-    words, tokens, tokens_with_vectors = tallies.tolist()
-    if not recipe.ngrams:
-        return 1 - tokens_with_vectors / tokens if tokens_with_vectors else None
-    return 1 - int(word_frequencies[word_frequencies > recipe.min_df].sum()) / words if words else None
-
-
-def _packer(job: Job, recipe: Recipe, facts: Survey, rows: int) -> tuple[Packer, int]:
-    """How rows will be packed, and how many of the features come from the model that is continued."""
-    outputs, start = output_count(recipe.task, len(job.labels)), job.start
-    keys, inherited, centre, scale = facts.keys, 0, facts.centre, 1.0
-    if start:
-        keys, inherited = merged_keys(start, keys, defaults.feature_limit(recipe, outputs))
-        centre, scale = start.dense.centre, start.dense.scale
-    elif recipe.standardize and facts.mean_square_offset > 1e-20:
-        scale = defaults.dense_length(len(keys) > 0) / math.sqrt(facts.mean_square_offset)
-    factors = _weight_factors(recipe, job.labels, facts, rows)
-    return Packer(recipe, job.vectors, keys, len(job.labels), outputs, centre, scale, factors), inherited
-
-
-def _rate(packer: Packer, facts: Survey, scales: np.ndarray, shares: np.ndarray) -> float:
-    """`shares` has the share of the rows that each feature is in."""
-    recipe, sparse_length = packer.recipe, float(len(scales) > 0)
-    if recipe.learning_rate is not None:
-        return recipe.learning_rate
-    if not recipe.normalize:
-        sparse_length = math.fsum(shares * scales**2) * facts.mean_square_value
-    rate = defaults.learning_rate(
-        recipe, packer.outputs, max(sparse_length, facts.mean_square_offset * packer.scale**2)
-    )
-    return min(rate, 0.5 / recipe.l2) if recipe.l2 else rate
-
-
-def _descend(
-    job: Job, recipe: Recipe, subset: Subset, held: Held | None = None, checkpoint: Checkpoint | None = None
-) -> tuple[Parts, np.ndarray]:
-    """One uncalibrated fit, and for each of its features a row that has it."""
-    corpus, labels, start, rows = job.corpus, job.labels, job.start, subset.count
-    outputs = output_count(recipe.task, len(labels))
-    facts = survey(corpus, subset, recipe, job.vectors, len(labels), defaults.feature_limit(recipe, outputs))
-    job.interrupt()
-    packer, inherited = _packer(job, recipe, facts, rows)
-    keys, counts = packer.keys, packer.new_counts()
-    expected_bytes = rows * packer.row_bytes(facts.features_per_row) if recipe.shuffle else None
-    stand_ins = rehearsal(start, inherited, labels, facts.label_rows, packer) if start and recipe.shuffle else ()
-    training = job.pack(corpus, subset, packer, counts, expected_bytes, stand_ins)
-    validation = pack_locally(held.corpus, held.subset, packer, None, None) if held else None
-
-    frequencies, examples = counts.table.sum(axis=1, dtype=float), counts.examples
-    scales = defaults.feature_scales(recipe, keys, frequencies, counts.table, rows)
-    if start:
-        scales[:inherited] = start.scales[:inherited]
-    statistics: dict[str, Any] = {
-        "rows": rows,
-        "label_rows": facts.label_rows.tolist(),
-        "unknown_rate": _unknown_rate(recipe, frequencies[keys >> 30 == 1], counts.words),
-        "mean_rating": float(facts.mean_rating) if recipe.task == "rating" else None,
-    }
-    del counts  # as large as the weights that come next
-    rate = _rate(packer, facts, scales, frequencies / rows)
-    learner = Learner(recipe, scales**2, outputs, len(packer.centre))
-    if start:
-        inherit_weights(learner, start, inherited, labels)
-        frequencies[:inherited] += start.frequencies[:inherited]
-        statistics = with_earlier_rows(statistics, start, labels)
-    elif recipe.intercept:
-        learner.bias[:] = _first_bias(recipe, facts)
-    epochs = recipe.epochs or defaults.epochs(statistics["rows"], len(labels))
-    history = run_epochs(learner, training, validation, epochs, rate, corpus.new_spill, checkpoint, job.interrupt)
-
-    weights, used = learner.cells[:, 1:], scales > 0
-    np.divide(weights, scales[:, None], out=weights, where=used[:, None])
-    if not used.all():
-        keys, scales, weights, frequencies, examples = (a[used] for a in (keys, scales, weights, frequencies, examples))
-    dense = Dense(learner.dense, packer.centre, packer.scale)
-    if job.vectors:
-        fold(dense, job.vectors)
-    parts = Parts(labels, recipe, keys, scales, weights, learner.bias, dense)
-    parts.frequency_codes = frequency_codes(frequencies)
-    parts.training = statistics | {"learning_rate": rate, "history": history}
-    if start:
-        parts.temperature, parts.spellings = start.temperature, start.spellings
-    return parts, examples
-
-
-def held_out_figures(model: Model, held: Held) -> dict[str, Any]:
-    most_rows = rows_that_fit(len(model.warmed().parts.labels))
-    return total_figures(model, held.corpus.map(lambda batch, _: Outcome(model, batch).sums(), held.subset, most_rows))
-
-
-def _calibrate(parts: Parts, vectors: Vectors | None, held: Held) -> dict[str, Any]:
-    """Set the temperature. Returns how the model does on a sample of the held-out rows."""
-    model = Model(parts, vectors).warmed()
-
-    def score(batch: Batch, _: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        outcome = Outcome(model, batch)
-        return outcome.scores, outcome.truth
-
-    sample = held.subset.first(min(_CALIBRATION_ROWS * 3, 4 * rows_that_fit(len(parts.labels))))
-    scores, truth = map(np.concatenate, zip(*held.corpus.map(score, sample), strict=True))
-    independent = model.task == "multi-label"
-    usable = truth.any(axis=1) | independent
-    if parts.recipe.calibrate and np.count_nonzero(usable) >= _FEWEST_CALIBRATION_ROWS:
-        parts.temperature = fit_temperature(scores[usable], truth[usable], independent)
-    probabilities, best = model.probabilities(scores)
-    figures: dict[str, Any] = {
-        "held_out_rows": len(scores),
-        "confidence": math.fsum(probabilities.max(axis=1)) / len(scores),
-    }
+def _with_held_out(training: Training, head: Head, rows: _Scored) -> Training:
+    answers = head.answers(rows.scores)
+    chosen, count = head.chosen(answers), len(rows.scores)
     # The true shares are known from all rows, so the sample need only give how far the answers stray from them.
-    answers = probabilities >= LABEL_THRESHOLD if independent else np.arange(truth.shape[1]) == best[:, None]
-    true_shares = np.array(parts.training["label_rows"]) / parts.training["rows"]
-    shares = np.maximum(0, true_shares + answers.mean(axis=0) - truth.mean(axis=0))
-    if answers.sum() >= _FEWEST_ANSWERS:
-        figures["predicted_shares"] = shares.tolist()
-    return figures | ({} if independent else {"accuracy": float(truth[np.arange(len(best)), best].mean())})
+    shares = np.maximum(
+        0, np.array(training.label_rows) / training.rows + chosen.mean(axis=0) - rows.truth.mean(axis=0)
+    )
+    return training._replace(
+        held_out_rows=count,
+        confidence=math.fsum(answers.confidence()) / count,
+        accuracy=int(np.count_nonzero(chosen & rows.truth)) / count if head.is_exclusive else None,
+        predicted_shares=shares.tolist() if chosen.sum() >= _FEWEST_ANSWERS else None,
+    )
+
+
+class _Fitter:
+    def __init__(self, job: Job, recipe: Recipe) -> None:
+        self._job, self._recipe = job, defaults.settle_features(recipe, job.corpus.text_bytes)
+        self._layout = (job.corpus.layout or LABEL_THEN_TEXT).stored()
+        self._head = job.head.sharpened(float(job.start.head.calibration.slopes.mean())) if job.start else job.head
+
+    def _unfinished(self, fit: Descended, share: float | None) -> ModelData:
+        """It has no spellings, and refers to its index."""
+        layout_bytes = len(json.dumps(self._layout.as_facts()))
+        store = shrinking.weight_store(fit, self._head, self._recipe, share, layout_bytes)
+        return ModelData(fit.scorer(store), self._head, self._recipe, self._layout, fit.training)
+
+    def _finished(self, data: ModelData, fit: Descended, rows: HeldOut) -> ModelData:
+        scorer, recipe, start = data.scorer, self._recipe, self._job.start
+        assert isinstance(scorer, FlatScorer)
+        dense = shrinking.folded(fit, scorer, data.head, recipe, rows)
+        most_bytes = shrinking.SPELLINGS_SHARE * size_in_bytes(recipe.max_size) if recipe.max_size else math.inf
+        earlier = start.scorer.spellings if start else {}
+        spellings = spell_strongest(fit, scorer, data.head, self._job.corpus, earlier, most_bytes)
+        return data._replace(scorer=FlatScorer(fit.features, scorer.store, fit.bias, dense, spellings, fit.vectors))
+
+    def fit(
+        self, subset: Subset, validation: HeldOut | None, checkpoint: Checkpoint | None, finishes: bool
+    ) -> ModelData:
+        job, recipe = self._job, self._recipe
+        held_rows = min(_CALIBRATION_ROWS, subset.count // 5)
+        calibrates = recipe.calibrate and bool(job.head.labels)
+        held, rest, refits = validation, subset, False
+        if calibrates and validation is None and held_rows >= _FEWEST_CALIBRATION_ROWS:
+            rest, held_subset = subset.hold_out(held_rows)
+            held, refits = HeldOut(job.corpus, held_subset), subset.count < _REFIT_BELOW_ROWS
+
+        fit = descend(job, recipe, rest, validation, None if refits else checkpoint)
+        judged_on = held or HeldOut(job.corpus, subset)
+        share = shrinking.share_to_keep(fit, self._head, recipe, judged_on, calibrates and held is not None)
+        data = self._unfinished(fit, share)
+        head, scored = self._head, None
+        if held and head.labels:
+            scored = _score(Model(data), held)
+            head = _calibrated(head, scored) if calibrates else head
+        if refits:
+            del fit, data
+            fit = descend(job, recipe, subset, None, checkpoint)
+            data = self._unfinished(fit, share)
+        data = data._replace(head=head, training=_with_held_out(fit.training, head, scored) if scored else fit.training)
+        return self._finished(data, fit, judged_on) if finishes else data
 
 
 def fit(
     job: Job,
     recipe: Recipe,
     subset: Subset,
-    validation: Held | None = None,
+    validation: HeldOut | None = None,
     checkpoint: Checkpoint | None = None,
-    spell: bool = False,
+    finishes: bool = False,
 ) -> Model:
-    """Nothing outside `subset` and `validation` has any part in the result."""
-    recipe = defaults.settle_features(recipe, job.corpus.text_bytes)
-    has_probabilities = recipe.task != "rating"
-    held_rows = min(_CALIBRATION_ROWS, subset.count // 5)
-    figures: dict[str, Any] = {}
-    if validation or not (has_probabilities and recipe.calibrate) or held_rows < _FEWEST_CALIBRATION_ROWS:
-        parts, examples = _descend(job, recipe, subset, validation, checkpoint)
-        if validation and has_probabilities:
-            figures = _calibrate(parts, job.vectors, validation)
-    else:
-        rest, held = subset.hold_out(held_rows)
-        refits = subset.count < _REFIT_BELOW_ROWS
-        parts, examples = _descend(job, recipe, rest, None, None if refits else checkpoint)
-        figures = _calibrate(parts, job.vectors, Held(job.corpus, held))
-        if refits:
-            temperature = parts.temperature
-            del parts
-            parts, examples = _descend(job, recipe, subset, None, checkpoint)
-            parts.temperature = temperature
-    parts.training |= figures
-    if spell:
-        parts.spellings = spell_strongest(parts, job.corpus, examples)
-    return Model(parts, job.vectors)
+    """Nothing outside `subset` and `validation` has any part in the result.
+
+    Only a model that is to be kept needs what `finishes` adds: spellings, and folded vectors.
+    """
+    return Model(_Fitter(job, recipe).fit(subset, validation, checkpoint, finishes))

@@ -4,43 +4,49 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from streamlr._kernels.model.lookup import lookup_memory
 from streamlr._kernels.training.sgd import Descent
-from streamlr._kernels.training.shuffling import derive_seed
 from streamlr.errors import OptionError
+from streamlr.heads.base import Head
+from streamlr.model.weights.store import FeatureWeights, new_weight_table
 from streamlr.options import Recipe
 from streamlr.training.blocks import Block, visit
+from streamlr.training.seeds import Use, seed_for
+
+_LARGEST_WEIGHT = 1e15
 
 
 class Learner:
-    """`cells` holds each feature's squared scale, then its weights times its scale."""
+    """`table` is that of FeatureWeights."""
 
-    def __init__(self, recipe: Recipe, squared_scales: np.ndarray, outputs: int, dimension: int) -> None:
-        shape = len(squared_scales), outputs + 1
-        self.recipe = recipe
-        self.cells = lookup_memory(shape[0] * shape[1] + 8)[:-8].reshape(shape)
-        self.cells[:, 0] = squared_scales
-        self.dense, self.bias = np.zeros((outputs, dimension), np.float32), np.zeros(outputs, np.float32)
-        self.arrays = {"cells": self.cells, "dense": self.dense, "bias": self.bias}
-        self.arrays["cells_paid"] = np.zeros(shape if recipe.l1 else 0, np.float32)
+    def __init__(self, recipe: Recipe, head: Head, squared_scales: np.ndarray, dimension: int) -> None:
+        self.recipe, self.head = recipe, head
+        self.table = new_weight_table(squared_scales, head.outputs)
+        self.dense, self.bias = np.zeros((head.outputs, dimension), np.float32), np.zeros(head.outputs, np.float32)
+        self.arrays = {"table": self.table, "dense": self.dense, "bias": self.bias}
+        self.arrays["table_paid"] = np.zeros(self.table.shape if recipe.l1 else 0, np.float32)
         self.arrays["dense_paid"] = np.zeros(self.dense.shape if recipe.l1 else 0, np.float32)
         self.arrays["l1_owed"] = np.zeros(1)
         self.descent = Descent(
             *self.arrays.values(),
             loss=recipe.loss,
-            independent=recipe.task == "multi-label",
+            targets=head.targets.value,
             cost=recipe.cost,
             normalize=recipe.normalize,
-            bias_rate=recipe.bias_rate * recipe.intercept,
+            bias_rate=recipe.bias_rate if recipe.intercept else 0,
             l2=recipe.l2,
             l1=recipe.l1,
         )
 
+    def inherit(self, first: int, old: FeatureWeights, outputs: np.ndarray, factors: np.ndarray) -> None:
+        """Give the features from `first` on the old scales, and at these outputs the old weights times the factors."""
+        rows = self.table[first : first + len(old.keys)]
+        rows[:, 0], rows[:, 1 + outputs] = old.squared_scales, old.scaled * factors
+
     def learn(self, blocks: Iterable[tuple[np.ndarray, np.ndarray]], rows: int, first: float, last: float) -> float:
         """Take one step for each row, the rate going from `first` to `last`. Returns the sum of the losses met."""
         done, total, change = 0, 0.0, (last - first) / max(1, rows)
-        for words, starts in blocks:
-            total = self.descent.run(words, starts, total, first, change, done)
+        for packed, starts in blocks:
+            total = self.descent.run(packed, starts, total, first, change, done)
             done += len(starts)
             if not np.isfinite(total):
                 break
@@ -50,7 +56,7 @@ class Learner:
 
     def expect_finite(self, loss: float) -> None:
         extremes = [extreme for array in self.arrays.values() if array.size for extreme in (array.min(), array.max())]
-        if not (np.isfinite(loss) and np.abs(extremes).max() < 1e15):
+        if not (np.isfinite(loss) and np.abs(extremes).max() < _LARGEST_WEIGHT):
             raise OptionError("training diverged: the weights grew without bound; lower --learning-rate")
 
 
@@ -65,16 +71,16 @@ class TrainingSet:
         """One epoch. Returns the sum of the losses met."""
 
         def reporting() -> Iterable[tuple[np.ndarray, np.ndarray]]:
-            for words, starts in visit(self.blocks, seed, self._threads, range(self.rows)):
-                yield words, starts
+            for packed, starts in visit(self.blocks, seed, self._threads, range(self.rows)):
+                yield packed, starts
                 advance(len(starts))
 
-        seed = derive_seed(learner.recipe.seed, 2, epoch) if learner.recipe.shuffle else None
+        seed = seed_for(learner.recipe.seed, Use.EPOCH, epoch) if learner.recipe.shuffle else None
         return learner.learn(reporting(), self.rows, first, last)
 
     def loss(self, learner: Learner) -> float:
         """The sum of the rows' losses under the present weights."""
         total = 0.0
-        for words, starts in visit(self.blocks, None, self._threads, range(self.rows)):
-            total = learner.descent.run(words, starts, total)
+        for packed, starts in visit(self.blocks, None, self._threads, range(self.rows)):
+            total = learner.descent.run(packed, starts, total)
         return total

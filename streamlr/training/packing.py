@@ -1,47 +1,60 @@
 """Turning a subset of the corpus into rows that SGD can read, and counting its features on the way."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamlr._kernels.base.buffers import lookup_memory
 from streamlr._kernels.base.columns import Column
-from streamlr._kernels.model.lookup import FeatureTable, lookup_memory
-from streamlr._kernels.text.features import Featurizer
+from streamlr._kernels.model.lookup import FeatureTable
+from streamlr._kernels.text.normalize import TokenTable
 from streamlr._kernels.training.rows import count_features, pack_rows
-from streamlr.model.scorers import featurizer_arguments
+from streamlr.heads.base import Head
+from streamlr.model.features import TextFeatures
 from streamlr.options import Recipe
-from streamlr.reading.labels import Batch
+from streamlr.reading.labels import Batch, Targets
 from streamlr.reading.records import rows_that_fit
 from streamlr.training.blocks import Rows
 from streamlr.training.corpus import Corpus
 from streamlr.training.subsets import Subset
 from streamlr.vectors.index import Vectors
 
+_MOST_ROWS, _MOST_ROWS_WITH_CHARACTERS = 1 << 14, 1 << 9  # at once
+
+
+class WordCounts(NamedTuple):
+    words: int = 0  # each once a row
+    tokens: int = 0
+    tokens_with_vectors: int = 0
+
+    def plus(self, other: tuple[int, int, int]) -> "WordCounts":
+        return WordCounts(*(own + more for own, more in zip(self, other, strict=True)))
+
 
 @dataclass
 class Counts:
     """What the packed rows hold."""
 
-    table: np.ndarray  # rows with each feature, by class or else all in column 0; shaped like the weights
+    by_class: np.ndarray  # rows with each feature; all in column 0 unless each row has one label
     examples: np.ndarray  # the number of a row with each feature, or -1
-    words: np.ndarray = field(default_factory=lambda: np.zeros(3, np.int64))  # see pack_rows
+    words: WordCounts
 
     def add(self, other: "Counts") -> None:
-        self.table += other.table
+        self.by_class += other.by_class
         self.examples = np.maximum(self.examples, other.examples)
-        self.words += other.words
+        self.words = self.words.plus(other.words)
 
 
 @dataclass
 class Packer:
     recipe: Recipe
+    token_table: TokenTable
+    head: Head
     vectors: Vectors | None
     keys: np.ndarray
-    labels: int
-    outputs: int
     centre: np.ndarray
     scale: float
     weight_factors: np.ndarray  # of a row's weight: one for each class, or one for all rows
@@ -52,44 +65,44 @@ class Packer:
     @cached_property
     def _table(self) -> FeatureTable:
         """From each key to its number + 1."""
-        table = FeatureTable(self.keys, 1)
-        table.cells[table.places, 1] = np.arange(len(self.keys)) + 1
+        table, slots = FeatureTable.build(self.keys, 1)
+        table.slots[slots, 1] = np.arange(len(self.keys)) + 1
         return table
 
     def new_counts(self) -> Counts:
-        table = lookup_memory(len(self.keys) * (self.outputs + 1)).view(np.uint32)
-        return Counts(table.reshape(-1, self.outputs + 1), np.full(len(self.keys), -1))
+        columns = len(self.head.labels) if self.head.is_exclusive else 1
+        by_class = lookup_memory(len(self.keys) * columns).view(np.uint32).reshape(-1, columns)
+        return Counts(by_class, np.full(len(self.keys), -1), WordCounts())
 
-    def _pack(self, batch: Batch, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
-        factors = self.weight_factors
-        if self.recipe.task == "classes":
-            if len(known := np.flatnonzero(batch.targets < self.labels)) < len(batch):
-                batch, numbers = batch.take(known), numbers[known]  # validation may bring other labels
-            factors = factors[batch.targets]
-        words, tallies = self._packed(batch.features, None, batch.edges, batch.targets, batch.weights * factors)
+    def pack(self, batch: Batch, keys: np.ndarray | None = None) -> tuple[np.ndarray, tuple[int, int, int]]:
+        """Dense rows may come with feature keys. Also returns the fields of WordCounts."""
+        featurizer = TextFeatures(self.recipe, self.token_table).featurizer(
+            self.vectors.by_token if self.vectors else None
+        )
+        texts, dense = (batch.features, None) if isinstance(batch.features, Column) else (None, batch.features)
+        scaling = self.centre, self.scale, self.recipe.standardize
+        targets = batch.edges, batch.labels, None if batch.values is None else batch.values.astype(np.float32)
+        packed = pack_rows(
+            featurizer, texts, dense, keys, self._table, *scaling, *targets, batch.weights.astype(np.float32)
+        )
         if self.vectors:
             self.vectors.expect_unchanged()
-        return words, numbers, tallies
+        return packed
+
+    def _pack_weighted(self, batch: Batch, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[int, int, int]]:
+        factors = self.weight_factors
+        if self.head.is_exclusive:
+            if len(known := np.flatnonzero(batch.labels < len(self.head.labels))) < len(batch):
+                batch, numbers = batch.take(known), numbers[known]  # validation may bring other labels
+            factors = factors[batch.labels]
+        packed, met = self.pack(replace(batch, weights=batch.weights * factors))
+        return packed, numbers, met
 
     def stand_ins(self, keys: np.ndarray, vectors: np.ndarray, labels: np.ndarray, weight: float) -> Rows:
         """Rows that are given as feature keys and mean vectors, with one label each."""
         count = len(labels)
-        return self._packed(vectors, keys, np.arange(count + 1), labels, np.full(count, weight))[0], count
-
-    def _packed(
-        self,
-        features: Column | np.ndarray,
-        keys: np.ndarray | None,
-        edges: np.ndarray,
-        targets: np.ndarray,
-        weights: np.ndarray,
-    ) -> tuple[np.ndarray, Any]:
-        featurizer = Featurizer(*featurizer_arguments(self.recipe, self.vectors.token_table if self.vectors else None))
-        texts, dense = (features, None) if isinstance(features, Column) else (None, features)
-        scaling = self.centre, self.scale, self.recipe.standardize
-        return pack_rows(
-            featurizer, texts, dense, keys, self._table, *scaling, edges, targets, weights.astype(np.float32)
-        )
+        values = labels.astype(float) if self.head.targets is Targets.PROBABILITY else None
+        return self.pack(Batch(vectors, np.arange(count + 1), labels, values, np.full(count, weight)), keys)[0], count
 
     def row_bytes(self, features: float) -> float:
         """About how large a packed row with so many features is."""
@@ -97,12 +110,13 @@ class Packer:
         return 24 + dense + features * (2 if self.recipe.term_value == "presence" else 6)
 
     def rows(self, corpus: Corpus, subset: Subset, counts: Counts | None) -> Iterator[Rows]:
-        most_rows = min(rows_that_fit(len(self.centre)), 1 << (9 if self.recipe.char_range[0] else 14))
-        has_features = len(self._table.places) > 0  # which also builds the table before the threads want it
-        for words, numbers, tallies in corpus.map(self._pack, subset, most_rows):
+        most_rows = _MOST_ROWS_WITH_CHARACTERS if self.recipe.char_range[0] else _MOST_ROWS
+        _ = self._table  # built before the threads each want it
+        for packed, numbers, met in corpus.map(
+            self._pack_weighted, subset, min(rows_that_fit(len(self.centre)), most_rows)
+        ):
             if counts is not None:
-                counts.words += tallies
-                if has_features:
-                    by_class = self.recipe.task == "classes"
-                    count_features(words, numbers, by_class, counts.table, counts.examples)
-            yield words, len(numbers)
+                counts.words = counts.words.plus(met)
+                if len(self.keys):
+                    count_features(packed, numbers, self.head.is_exclusive, counts.by_class, counts.examples)
+            yield packed, len(numbers)

@@ -1,24 +1,29 @@
 """From a source and options to a Job: reading the rows, and refusing those that cannot make a model."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from streamlr.errors import DataError, OptionError, quoted
-from streamlr.evaluation.judging import no_shared_label
+from streamlr.evaluation.evaluate import no_shared_label
+from streamlr.heads import head_type
+from streamlr.heads.base import Head
 from streamlr.model.model import Model, load
 from streamlr.options import InputOptions, Recipe, RunOptions, SourceOptions, TrainOptions, expect_no_others
 from streamlr.reading.files import paths_of
 from streamlr.reading.label_sets import WRONG_COLUMN_HINT, LabelSet
+from streamlr.reading.labels import Targets
 from streamlr.reading.records import BadRows, Request
 from streamlr.reading.spelling import folded, sorted_labels, standard_label
-from streamlr.training.continuing import expect_same_vectors, inherited_recipe
+from streamlr.training.continuing import expect_same_input, inherited_recipe, same_vectors, start_from
 from streamlr.training.corpus import Corpus
-from streamlr.training.fitting import Job
+from streamlr.training.job import Job, pack_locally
+from streamlr.training.learner import TrainingSet
 from streamlr.training.subsets import Subset
 from streamlr.vectors.index import open_vectors
 
@@ -41,15 +46,15 @@ def _name(source: Any) -> str:
 
 
 def _expect_learnable(corpus: Corpus, recipe: Recipe, name: str, is_continued: bool) -> None:
-    labels = corpus.labels
+    labels, targets = corpus.labels, head_type(recipe).targets
     if corpus.rows == 0:
         skipped = f": all {corpus.bad_rows.total:,} are bad, such as {corpus.bad_rows}" if corpus.bad_rows.total else ""
         raise DataError(f"{name} has no rows to train on{skipped}")
     if corpus.rows == 1 and not is_continued:
         raise DataError(f"{name} has only one row; training needs at least two")
-    if recipe.task == "multi-label" and not labels.names:
+    if targets is Targets.SEVERAL_LABELS and not labels.names:
         raise DataError(f"no row of {name} has a label")
-    if recipe.task != "classes":
+    if targets is not Targets.ONE_LABEL:
         return
     if len(labels.names) == 1:
         raise DataError(f"{name} has only one class, {quoted(labels.names[0])}; training needs at least two labels")
@@ -64,7 +69,8 @@ def _expect_learnable(corpus: Corpus, recipe: Recipe, name: str, is_continued: b
 
 def _settle_labels(corpus: Corpus, recipe: Recipe, request: Request, given: dict[str, Any]) -> None:
     """The verdicts that need every label of the input."""
-    if recipe.task == "classes" and (missing := corpus.labels.placeholders()):
+    targets = head_type(recipe).targets
+    if targets is Targets.ONE_LABEL and (missing := corpus.labels.placeholders()):
         bad = BadRows(
             corpus.rows, *corpus.labels.place_of(missing[0]), f"the label {quoted(missing[0])} stands among numbers"
         )
@@ -73,37 +79,71 @@ def _settle_labels(corpus: Corpus, recipe: Recipe, request: Request, given: dict
         if not request.options.skip_bad_rows:
             raise bad.error(bad.total + corpus.rows)
         corpus.bad_rows = corpus.bad_rows.plus(bad)
-    if recipe.task == "classes" and "loss" not in given and not corpus.known_labels:
+    if targets is Targets.ONE_LABEL and "loss" not in given and not corpus.known_labels:
         corpus.labels.expect_no_probabilities()
     if request.options.exact_labels is None and not request.exact_labels:
         corpus.labels.expect_one_spelling_of_codes()
-    if recipe.task == "multi-label" and corpus.layout and not corpus.layout.label_separator:
+    if targets is Targets.SEVERAL_LABELS and corpus.layout and not corpus.layout.label_separator:
         corpus.labels.expect_no_lists(is_multi_label=True)
 
 
 def _all_labels(corpus: Corpus, recipe: Recipe) -> list[str]:
     """With a column or a mark for each label, also those that no row has."""
-    layout, names = corpus.layout, corpus.labels.names
-    if layout is None or recipe.task != "multi-label" or layout.label_map:
+    layout, names, targets = corpus.layout, corpus.labels.names, head_type(recipe).targets
+    if targets is Targets.PROBABILITY:
+        return ["0", "1"]
+    if layout is None or targets is not Targets.SEVERAL_LABELS or layout.label_map:
         return names
     columns = layout.label_columns if len(layout.label_columns) > 1 else map(str, range(layout.label_marks))
     met = set(map(folded, names))
     return [*names, *(name for name in map(standard_label, columns) if folded(name) not in met)]
 
 
-def _read_validation(source: Any, job: Job, request: Request, task: str) -> Corpus:
-    corpus = Corpus(job.corpus.run, tuple(job.labels))
-    like_training = replace(request, weight_column=None, trained=job.corpus.layout, known_labels=tuple(job.labels))
-    corpus.read(source, like_training, task)
+def _read_validation(source: Any, job: Job, request: Request) -> Corpus:
+    labels = job.head.labels
+    corpus = Corpus(job.corpus.run, labels)
+    like_training = replace(request, weight_column=None, trained=job.corpus.layout, known_labels=labels)
+    corpus.read(source, like_training, job.head.targets)
     corpus.bad_rows.report()
     if corpus.rows == 0:
         raise DataError(f"{_name(source)} has no rows to validate on")
     job.corpus.expect_dimension(corpus.dimension, _name(source))
-    if unseen := corpus.labels.names[len(job.labels) :]:
-        shared = corpus.map(lambda batch, _: (batch.targets < len(job.labels)).any(), Subset.everything(corpus.rows, 0))
+    if unseen := corpus.labels.names[len(labels) :]:
+        shared = corpus.map(lambda batch, _: (batch.labels < len(labels)).any(), Subset.everything(corpus.rows, 0))
         if not any(shared):
-            raise no_shared_label(_name(source), unseen, job.labels)
+            raise no_shared_label(_name(source), unseen, labels)
     return corpus
+
+
+def _expect_features(corpus: Corpus, recipe: Recipe, has_vectors: bool, name: str) -> None:
+    if corpus.dimension and has_vectors:
+        raise OptionError(f"{name} holds dense features already, so --vectors has no words to look up")
+    if not (corpus.dimension or has_vectors or recipe.ngrams or recipe.char_range[0]):
+        raise OptionError("--ngrams 0 leaves no features; add --vectors or --char-ngrams")
+    if not (corpus.dimension or corpus.text_bytes or corpus.known_labels):
+        raise DataError(f"every text in {name} is empty; is --text-column right?")
+
+
+def _expect_usable_validation(recipe: Recipe, training: TrainOptions) -> None:
+    if training.valid is not None and recipe.valid_share:
+        raise OptionError("give --valid or --valid-share, not both")
+    is_validated = training.valid is not None or recipe.valid_share
+    if training.min_accuracy is not None and (head_type(recipe).targets is Targets.NUMBER or not is_validated):
+        raise OptionError("--min-accuracy needs a model with labels, and --valid or --valid-share")
+    paths_of(training.valid)  # so that a missing file is found before any work
+
+
+def _read_training_rows(corpus: Corpus, source: Any, request: Request, recipe: Recipe, given: dict[str, Any]) -> Head:
+    """Returns the head for their labels, whose numbers the rows then have."""
+    corpus.read(source, request, head_type(recipe).targets)
+    _settle_labels(corpus, recipe, request, given)
+    _expect_learnable(corpus, recipe, _name(source), bool(corpus.known_labels))
+    corpus.bad_rows.report()
+    corpus.labels.report()
+    labels = sorted_labels(_all_labels(corpus, recipe))
+    numbers = {label: number for number, label in enumerate(labels)}
+    corpus.renumber_labels(np.array([numbers[label] for label in corpus.labels.names], np.uint32))
+    return head_type(recipe, len(labels))(labels)
 
 
 @contextmanager
@@ -114,51 +154,35 @@ def prepare(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) ->
     recipe, reading, run = Recipe.take(options), InputOptions.take(options), RunOptions.take(options)
     sources, training = SourceOptions.take(options), TrainOptions.take(options)
     expect_no_others(options)
-    if reading.implies_multi_label and recipe.multi_label is None and training.init is None:
-        recipe = replace(recipe, multi_label=True)
     vectors, start = open_vectors(sources.vectors), None
     request = Request(reading, weight_column=sources.weight_column, spans=not run.scheduler)
     if training.init is not None:
-        start = (training.init if isinstance(training.init, Model) else load(training.init, vectors)).parts
-        recipe, request = (
-            inherited_recipe(start, given),
-            replace(request, trained=start.layout, known_labels=tuple(start.labels)),
-        )
-    if training.valid is not None and recipe.valid_share:
-        raise OptionError("give --valid or --valid-share, not both")
-    if training.min_accuracy is not None and (
-        recipe.task == "rating" or (training.valid is None and not recipe.valid_share)
-    ):
-        raise OptionError("--min-accuracy needs a model with labels, and --valid or --valid-share")
-    paths_of(training.valid)
-    known = tuple(LabelSet.unique([*(start.labels if start else ()), *labels]))
+        old = (training.init if isinstance(training.init, Model) else load(training.init, vectors)).data
+        start, recipe = start_from(old), inherited_recipe(old, given)
+        request = replace(request, trained=old.layout, known_labels=old.head.labels)
+        vectors = same_vectors(start, vectors)
+    elif reading.implies_multi_label and recipe.multi_label is None:
+        recipe = replace(recipe, multi_label=True)
+    _expect_usable_validation(recipe, training)
 
+    known = tuple(LabelSet.unique([*request.known_labels, *labels]))
     with ExitStack() as stack:
+        corpus = Corpus(run, known)
+        pack: Callable[..., TrainingSet] = pack_locally
         if run.scheduler:
-            from streamlr.training.distributed import cluster_job
+            from streamlr.cluster.client import connect
+            from streamlr.training.distributed import ClusterCorpus, pack_shards
 
-            job = stack.enter_context(cluster_job(run, known, training.shards))
-        else:
-            job = Job(Corpus(run, known), [])
-        corpus = job.corpus
-        corpus.read(source, request, recipe.task)
-        _settle_labels(corpus, recipe, request, given)
-        _expect_learnable(corpus, recipe, _name(source), bool(known))
-        corpus.bad_rows.report()
-        corpus.labels.report()
-        if corpus.dimension and vectors:
-            raise OptionError(f"{_name(source)} holds dense features already, so --vectors has no words to look up")
-        if not (corpus.dimension or vectors or recipe.ngrams or recipe.char_range[0]):
-            raise OptionError("--ngrams 0 leaves no features; add --vectors or --char-ngrams")
-        if not (corpus.dimension or corpus.text_bytes or known):
-            raise DataError(f"every text in {_name(source)} is empty; is --text-column right?")
+            corpus, pack = (
+                ClusterCorpus(run, known, stack.enter_context(connect(run))),
+                partial(pack_shards, training.shards),
+            )
+        head = _read_training_rows(corpus, source, request, recipe, given)
+        _expect_features(corpus, recipe, vectors is not None, _name(source))
         if start:
-            expect_same_vectors(start, vectors, corpus.dimension)
-        job.labels, job.vectors, job.start = sorted_labels(_all_labels(corpus, recipe)), vectors, start
-        if job.labels:
-            numbers = {label: number for number, label in enumerate(job.labels)}
-            corpus.renumber_labels(np.array([numbers[label] for label in corpus.labels.names], np.uint32))
-        validation = None if training.valid is None else _read_validation(training.valid, job, request, recipe.task)
+            expect_same_input(start, corpus.dimension)
+        job = Job(corpus, head, vectors, start, pack)
+        validation = None if training.valid is None else _read_validation(training.valid, job, request)
         yield Prepared(job, recipe, request, training, validation)
 
 

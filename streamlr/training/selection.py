@@ -9,19 +9,21 @@ from typing import Any
 from streamlr.errors import DataError, OptionError
 from streamlr.model.model import Model
 from streamlr.options import Recipe
+from streamlr.reading.labels import Targets
 from streamlr.system.progress import progress
-from streamlr.training.fitting import Held, fit, held_out_figures
+from streamlr.training.fitting import fit, held_out_metrics
+from streamlr.training.job import HeldOut
 from streamlr.training.preparing import held_out_count, prepare
 from streamlr.training.train import train_prepared, validation_rows
 
 _MOST_TUNING_ROWS = 50_000
 
 
-def _headline(figures: dict[str, Any]) -> dict[str, float]:
-    if figures["task"] == "rating":
-        return {name: figures[name] for name in ("accuracy", "rmse", "mae")}
-    averages = {f"{average}_f1": figures[average]["f1"] for average in ("macro", "micro")}
-    return {"accuracy": figures["accuracy"], "log_loss": figures["log_loss"], **averages}
+def _headline(metrics: dict[str, Any]) -> dict[str, float]:
+    if "rmse" in metrics:
+        return {name: metrics[name] for name in ("accuracy", "rmse", "mae")}
+    averages = {f"{average}_f1": metrics[average]["f1"] for average in ("macro", "micro")}
+    return {"accuracy": metrics["accuracy"], "log_loss": metrics["log_loss"], **averages}
 
 
 def cross_validate(source: Any, folds: int, repeats: int, options: dict[str, Any]) -> dict[str, Any]:
@@ -35,12 +37,12 @@ def cross_validate(source: Any, folds: int, repeats: int, options: dict[str, Any
             for number in range(folds):
                 rest, held = prepared.all_rows(recipe.seed).fold(number, folds)
                 model = fit(job, recipe, *validation_rows(prepared, rest))
-                figures = _headline(held_out_figures(model, Held(job.corpus, held)))
-                results.append({"repeat": repeat + 1, "fold": number + 1, "rows": held.count, **figures})
+                metrics = _headline(held_out_metrics(model, HeldOut(job.corpus, held)))
+                results.append({"repeat": repeat + 1, "fold": number + 1, "rows": held.count, **metrics})
                 del model
                 advance(1)
     summary: dict[str, Any] = {"rows": job.corpus.rows, "folds": folds, "repeats": repeats}
-    for name in figures:
+    for name in metrics:
         values = [result[name] for result in results]
         deviation = statistics.stdev(values)
         summary |= {f"{name}_mean": statistics.fmean(values), f"{name}_sd": deviation}
@@ -54,7 +56,7 @@ class _OutOfTimeError(Exception):
 
 def _neighbours(best: Model, rows: int) -> Iterator[dict[str, Any]]:
     """Changes of one option each, the likeliest to help first."""
-    recipe, rate, epochs = best.parts.recipe, best.parts.training["learning_rate"], len(best.history)
+    recipe, rate, epochs = best.data.recipe, best.data.training.learning_rate, len(best.history)
     yield from ({"learning_rate": float(f"{rate * factor:.3g}")} for factor in (0.5, 2))
     yield from ({"epochs": max(1, round(epochs * factor))} for factor in (2, 0.5))
     penalty = recipe.l2 or 0.1 / rows
@@ -71,9 +73,10 @@ def _neighbours(best: Model, rows: int) -> Iterator[dict[str, Any]]:
             "term_value": "log" if recipe.term_value == "presence" else "presence",
             "char_ngrams": recipe.char_ngrams,
         }
-        yield {"max_features": 4 * len(best.parts.keys) + 1}
-    if recipe.task == "classes":
+        yield {"max_features": 4 * best.scorer.describe()["features"] + 1}
+    if best.head.is_exclusive:
         yield {"supervised_weight": not recipe.supervised_weight}
+    if best.head.targets is Targets.ONE_LABEL:
         yield {"loss": "hinge" if recipe.loss == "logistic" else "logistic", "learning_rate": None}
     yield {"l1": float(f"{0.03 / rows:.1g}")}
 
@@ -89,8 +92,8 @@ def tune(source: Any, seconds: float, options: dict[str, Any]) -> tuple[Model, d
         rest, held = validation_rows(prepared, prepared.all_rows(base.seed))
         if held is None:
             rest, subset = rest.hold_out(min(_MOST_TUNING_ROWS, held_out_count(0.2, rest.count)))
-            held = Held(job.corpus, subset)
-        metric = {"classes": "accuracy", "multi-label": "micro_f1", "rating": "rmse"}[base.task]
+            held = HeldOut(job.corpus, subset)
+        metric = job.head.tuning_metric
         trials: list[dict[str, Any]] = []
 
         def attempt(recipe: Recipe, reserve: float | None) -> tuple[float, list[dict[str, Any]], float]:
@@ -105,7 +108,7 @@ def tune(source: Any, seconds: float, options: dict[str, Any]) -> tuple[Model, d
             started = time.monotonic()
             check_clock()
             model = fit(replace(job, interrupt=check_clock), replace(recipe, calibrate=False), rest)
-            value = _headline(held_out_figures(model, held))[metric]
+            value = _headline(held_out_metrics(model, held))[metric]
             trials.append({"options": recipe.changed(), metric: value})
             advance(1)
             return (

@@ -1,4 +1,4 @@
-"""Streaming a vector file into an index."""
+"""Streaming a vector file into an index. Memory holds one hash table at a time; the rest waits on disk."""
 
 import os
 from collections.abc import Iterator
@@ -7,81 +7,115 @@ from typing import BinaryIO
 import numpy as np
 
 from streamlr._kernels.base.columns import Column, join
-from streamlr._kernels.text.tokens import hash_words
-from streamlr._kernels.text.words import claim_slots, empty_slots, slots_for
+from streamlr._kernels.text.normalize import NEWEST_TABLE, token_table
+from streamlr._kernels.text.words import are_claimed, claim_slots, empty_slots
 from streamlr.errors import DataError, note
 from streamlr.reading.streams import Stream
 from streamlr.system.kinds import PathName
 from streamlr.system.parallel import ordered_map
 from streamlr.system.progress import progress
 from streamlr.system.sections import SectionWriter
+from streamlr.system.spill import Spill
 from streamlr.vectors.files import VectorFile, WordChunk, open_vector_file
+from streamlr.vectors.tokens import WordHashes, claim_all, token_slots
+
+_PIECE_BYTES = 1 << 20
 
 
-class _Seen:
-    """The hashes of the words so far."""
+class _ExactTable:
+    """The hashes of the different words so far, and their slots."""
 
     def __init__(self) -> None:
-        self.hashes, self.size = np.empty(0, np.uint64), 0
+        self._hashes, self.size, self._slots = np.empty(0, np.uint64), 0, empty_slots(0)
+
+    def _resize(self, rows: int) -> None:
+        """Give it the number of slots that so many rows get."""
+        if not len(self._slots) // 2 <= 2 * rows + 1 < len(self._slots):
+            del self._slots  # first, so that the two are not in memory at once
+            self._slots = empty_slots(rows)
+            claim_all(self._slots, self._hashes[: self.size])
 
     def admit(self, hashes: np.ndarray) -> np.ndarray:
-        """Enter the hashes, and return which of them are new."""
-        end = self.size + len(hashes)
-        if end >= len(self.hashes):
-            self.hashes = np.resize(self.hashes, 2 * end + 1)
-            self._slots = slots_for(self.hashes, np.arange(self.size))
-        self.hashes[self.size : end] = hashes
-        new, self.size = claim_slots(self._slots, self.hashes, np.arange(self.size, end)), end
-        return new
+        """Enter the hashes that are new, and return which those are."""
+        is_new = np.zeros(len(hashes), bool)
+        is_new[np.unique(hashes, return_index=True)[1]] = True
+        is_new &= ~are_claimed(self._slots, self._hashes[: self.size], hashes)
+        start, stop = self.size, self.size + int(np.count_nonzero(is_new))
+        if stop > len(self._hashes):
+            self._hashes.resize(stop + stop // 8, refcheck=False)
+        self._resize(stop)
+        self._hashes[start:stop], self.size = hashes[is_new], stop
+        claim_slots(self._slots, self._hashes[:stop], np.arange(start, stop))
+        return is_new
+
+    def write(self, writer: SectionWriter) -> None:
+        """Its memory is given back."""
+        writer.add("exact_hashes", self._hashes[: self.size])
+        writer.add("exact_slots", self._slots)
+        del self._hashes, self._slots
 
 
-def _describe(chunk: WordChunk) -> tuple[Column, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    words, values = chunk()
-    exact, token = hash_words(words)
-    spellings = [word.decode(errors="replace") for word in words]
-    # The tokenizer would read a stray byte or a Unicode space as a gap, and so find a different word.
-    token[[not word.isprintable() or "\ufffd" in word for word in spellings]] = 0
-    return words, values, exact, token, np.array([word == word.lower() for word in spellings], bool)
+class _Waiting:
+    """An array that grows on disk."""
+
+    def __init__(self, dtype: type) -> None:
+        self._spill, self._dtype = Spill(None), np.dtype(dtype)
+
+    def append(self, values: np.ndarray) -> None:
+        self._spill.append(np.ascontiguousarray(values, self._dtype))
+
+    def pieces(self) -> Iterator[np.ndarray]:
+        for start in range(0, max(1, self._spill.size), _PIECE_BYTES):
+            count = min(_PIECE_BYTES, self._spill.size - start) // self._dtype.itemsize
+            yield self._spill.read_into(np.empty(count, self._dtype), start)
+
+    def whole(self) -> np.ndarray:
+        return self._spill.read_into(np.empty(self._spill.size // self._dtype.itemsize, self._dtype), 0)
 
 
 def write_index(
     source: PathName, file: BinaryIO, member: str | None = None, threads: int | None = None, dtype: type = np.float32
 ) -> tuple[int, int]:
     """Returns the number of words and their dimension."""
-    seen = _Seen()
-    kept: list[tuple[bytes, np.ndarray, np.ndarray, np.ndarray, np.ndarray]] = []
+    table, exact, rows_read = token_table(NEWEST_TABLE), _ExactTable(), 0
+    word_bytes, word_edges, tokens, are_lower = map(_Waiting, (np.uint8, np.int64, np.uint64, bool))
+
+    def parse(chunk: WordChunk) -> tuple[Column, np.ndarray, WordHashes]:
+        words, values = chunk()
+        return words, values, WordHashes.of(words, table)
 
     def matrix(vectors: VectorFile, stream: Stream) -> Iterator[np.ndarray]:
-        with progress("indexing", os.path.getsize(source) if stream.is_plain else None) as advance:
-            for words, values, *facts in ordered_map(_describe, vectors.chunks(), threads):
-                new = seen.admit(facts[0])
-                text = join([words.take(new)])
-                kept.append((text.data, text.ends - text.starts, *(fact[new] for fact in facts)))
-                yield values if new.all() else values[new]
+        nonlocal rows_read
+        word_edges.append(np.array([written := 0]))
+        with progress("indexing", stream.file_bytes if stream.is_plain else None) as advance:
+            for words, values, hashes in ordered_map(parse, vectors.chunks(), threads):
+                is_new = exact.admit(hashes.exact)
+                text = join([words.take(is_new)])
+                word_bytes.append(np.frombuffer(text.data, np.uint8))
+                word_edges.append(text.ends + written)
+                tokens.append(hashes.token[is_new])
+                are_lower.append(hashes.is_lower[is_new])
+                written, rows_read = written + len(text.data), rows_read + len(words)
+                yield values if is_new.all() else values[is_new]
                 advance(stream.advance())
-        if not seen.size:
+        if not rows_read:
             raise DataError(f"{stream.name} has no vectors")
 
     writer = SectionWriter(file, "index")
     with open_vector_file(os.fspath(source), member) as stream:
         vectors = VectorFile(stream, dtype)
         writer.add_pieces("vectors", matrix(vectors, stream))
-    texts, *arrays = zip(*kept, strict=True)
-    sizes, exact, token, is_lower = map(np.concatenate, arrays)
-    writer.add_pieces("word_bytes", (np.frombuffer(text, np.uint8) for text in texts))
-    writer.add("word_edges", np.append(0, np.cumsum(sizes)))
-    writer.add("exact_hashes", exact)
-    writer.add("exact_slots", slots_for(exact))
-    # Where Madison and madison are both there, the token belongs to madison.
-    slots, rows = empty_slots(len(token)), np.flatnonzero(token)
-    rows = rows[np.argsort(~is_lower[rows], kind="stable")]
-    token[rows[~claim_slots(slots, token, rows)]] = 0
-    writer.add("token_hashes", token)
+    writer.add_pieces("word_bytes", word_bytes.pieces())
+    writer.add_pieces("word_edges", word_edges.pieces())
+    exact.write(writer)
+    token_hashes = tokens.whole()
+    slots = token_slots(token_hashes, are_lower.whole())
+    writer.add("token_hashes", token_hashes)
     writer.add("token_slots", slots)
-    writer.finish({})
+    writer.finish({"token_table": table.number})
 
-    if repeats := seen.size - len(exact):
-        note(f"{stream.name}: {repeats:,} duplicate word{'s' * (repeats > 1)}; the first of each was kept")
-    if vectors.promised not in (None, seen.size):
-        note(f"{stream.name}: the header promises {vectors.promised:,} rows, but there are {seen.size:,}")
-    return len(exact), vectors.dimension
+    if repeats := rows_read - exact.size:
+        note(f"{stream.name}: {repeats:,} duplicate word{'s' if repeats > 1 else ''}; the first of each was kept")
+    if vectors.promised not in (None, rows_read):
+        note(f"{stream.name}: the header promises {vectors.promised:,} rows, but there are {rows_read:,}")
+    return exact.size, vectors.dimension

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamlr._kernels.base.columns import Column
 from streamlr._kernels.text.features import Featurizer
+from streamlr._kernels.text.normalize import TokenTable, token_table
 from streamlr._kernels.text.tokens import hash_words
 from streamlr._kernels.text.words import WordTable
 from streamlr.errors import DataError
@@ -16,6 +17,9 @@ from streamlr.reading.records import Request, rows_that_fit
 from streamlr.system.kinds import PathName
 from streamlr.system.sections import Sections
 from streamlr.vectors.cache import index_path
+from streamlr.vectors.tokens import WordHashes, token_slots
+
+_WORDS_AT_ONCE = 1 << 16
 
 
 class Vectors:
@@ -27,21 +31,47 @@ class Vectors:
     def __init__(self, path: PathName) -> None:
         self.path = os.path.abspath(index_path(path))
         self._sections = sections = Sections.map(self.path, "index")
-        self.fingerprint = sections.fingerprint
+        self.fingerprint, facts = sections.content_id(), sections.facts
+        if sections.is_outdated:
+            from streamlr.migration import INDEX_FACTS
+
+            facts = INDEX_FACTS
         with sections.expecting_sense():
+            if facts.keys() != {"token_table"}:
+                raise ValueError("it has facts that this streamlr does not know")
+            self.token_table = token_table(facts["token_table"])
             self.matrix = sections.array("vectors", None, (None, None))
             if self.matrix.dtype.kind != "f" or not self.matrix.size:
                 raise ValueError("it has no vectors")
             self.dimension: int = self.matrix.shape[1]
             self._bytes = sections.array("word_bytes", np.uint8, (None,))
             self._edges = sections.array("word_edges", np.int64, (len(self) + 1,))
-            self.exact_table, self.token_table = (
+            self.by_bytes, self.by_token = (
                 WordTable(sections.array(f"{by}_hashes"), sections.array(f"{by}_slots"), self.matrix)
                 for by in ("exact", "token")
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopened, (self.path, self.fingerprint)
+        return _reopened, (self.path, self.fingerprint, self.token_table)
+
+    def matching(self, fingerprint: str, table: TokenTable) -> "Vectors | None":
+        """These vectors as the index with this fingerprint has them, or None if that is an index of other vectors."""
+        found = self if table is self.token_table else self._with_token_table(table)
+        return found if found.fingerprint == fingerprint else None
+
+    def _with_token_table(self, table: TokenTable) -> "Vectors":
+        if self._edges[0] < 0 or self._edges[-1] > len(self._bytes) or (np.diff(self._edges) < 0).any():
+            raise DataError(f"{self.path} is a damaged index: its words are out of place")
+        words = Column(self._bytes, self._edges[:-1].copy(), self._edges[1:].copy())
+        hashes, is_lower = np.empty(len(self), np.uint64), np.empty(len(self), bool)
+        for start in range(0, len(self), _WORDS_AT_ONCE):
+            run = slice(start, start + _WORDS_AT_ONCE)
+            _, hashes[run], is_lower[run] = WordHashes.of(words.take(run), table)
+        slots = token_slots(hashes, is_lower)
+        other = object.__new__(Vectors)
+        vars(other).update(vars(self), token_table=table, by_token=WordTable(hashes, slots, self.matrix))
+        other.fingerprint = self._sections.content_id(token_hashes=hashes, token_slots=slots)
+        return other
 
     def __len__(self) -> int:
         return len(self.matrix)
@@ -62,9 +92,10 @@ class Vectors:
 
     def row(self, word: str | bytes, fold: bool = False) -> int | None:
         """With `fold`, a word that is not there as written is looked up as the tokenizer would."""
-        exact, token = hash_words(Column.of([word.encode(errors="surrogateescape") if isinstance(word, str) else word]))
-        row = self.exact_table.find(exact[0])
-        return self.token_table.find(token[0]) if row is None and fold and token[0] else row
+        spelled = word.encode(errors="surrogateescape") if isinstance(word, str) else word
+        exact, token = hash_words(Column.of([spelled]), self.token_table)
+        row = self.by_bytes.find(exact[0])
+        return self.by_token.find(token[0]) if row is None and fold and token[0] else row
 
     def word(self, row: int) -> str:
         return self._bytes[self._edges[row] : self._edges[row + 1]].tobytes().decode(errors="surrogateescape")
@@ -78,7 +109,8 @@ class Vectors:
 
     def column_means(self, texts: Column, verbatim: bool = False) -> np.ndarray:
         means = np.empty((len(texts), self.dimension), self.matrix.dtype)
-        Featurizer(words=self.exact_table if verbatim else self.token_table, verbatim=verbatim).means(texts, means)
+        words = self.by_bytes if verbatim else self.by_token
+        Featurizer(self.token_table, words=words, verbatim=verbatim).means(texts, means)
         self.expect_unchanged()
         return means
 
@@ -99,8 +131,8 @@ class Vectors:
         self._sections.verify()
 
 
-def _reopened(path: str, fingerprint: str) -> Vectors:
-    if (vectors := Vectors(path)).fingerprint != fingerprint:
+def _reopened(path: str, fingerprint: str, table: TokenTable) -> Vectors:
+    if (vectors := Vectors(path).matching(fingerprint, table)) is None:
         raise DataError(f"{path} is no longer the index that was pickled")
     return vectors
 

@@ -1,24 +1,24 @@
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from streamlr._kernels.base.columns import Column
+from streamlr._kernels.model.calibration import Calibration
 from streamlr._kernels.model.lookup import FeatureTable
+from streamlr._kernels.text.features import Featurizer
 
-class Scorer:
+class LinearKernel:
     def __init__(
         self,
-        featurizer_arguments: tuple[Any, ...],
+        new_featurizer: Callable[[], Featurizer],
         table: FeatureTable,
+        coded: tuple[np.ndarray, np.ndarray, np.ndarray] | None,
         normalize: bool,
         bias: np.ndarray,
-        folded: bool,
-        dense: np.ndarray,
+        dense: np.ndarray | None,
         centre: np.ndarray,
         scale: float,
     ) -> None: ...
-    def score_texts(self, texts: Column, word_counts: np.ndarray | None = None) -> np.ndarray: ...
-    def score_dense(self, vectors: np.ndarray, keys: np.ndarray | None = None) -> np.ndarray: ...
-    def best_label(self, text: bytes) -> int: ...
-
-def probabilities(scores: np.ndarray, temperature: float, independent: bool) -> tuple[np.ndarray, np.ndarray]: ...
+    def score_texts(self, texts: Column, word_counts: np.ndarray | None = ...) -> np.ndarray: ...
+    def score_dense(self, vectors: np.ndarray, keys: np.ndarray | None = ...) -> np.ndarray: ...
+    def best_class(self, text: bytes, calibration: Calibration) -> int: ...

@@ -3,7 +3,8 @@ from enum import IntEnum
 import numpy as np
 
 from streamlr._kernels.base.columns import Column
-from streamlr._kernels.text.words import WordTable
+from streamlr._kernels.text.normalize import TokenTable
+from streamlr._kernels.text.words import WordVectors
 
 class TermValue(IntEnum):
     PRESENCE = 0
@@ -13,11 +14,12 @@ class TermValue(IntEnum):
 class Featurizer:
     def __init__(
         self,
+        table: TokenTable,
         ngrams: int = 0,
         shortest_chars: int = 0,
         longest_chars: int = 0,
         term_value: TermValue = ...,
-        words: WordTable | None = None,
+        words: WordVectors | None = None,
         verbatim: bool = False,
     ) -> None: ...
     def means(self, texts: Column, out: np.ndarray) -> None: ...

@@ -1,1 +1,6 @@
-# Only other kernels call this one.
+NEWEST_TABLE: int
+
+class TokenTable:
+    number: int
+
+def token_table(number: int) -> TokenTable: ...

@@ -13,10 +13,11 @@ def pack_rows(
     centre: np.ndarray,
     scale: float,
     rounded: bool,
-    target_edges: np.ndarray,
-    targets: np.ndarray,
+    label_edges: np.ndarray,
+    labels: np.ndarray,
+    values: np.ndarray | None,
     weights: np.ndarray,
 ) -> tuple[np.ndarray, tuple[int, int, int]]: ...
 def count_features(
-    words: np.ndarray, row_numbers: np.ndarray, by_class: bool, counts: np.ndarray, examples: np.ndarray
+    packed: np.ndarray, row_numbers: np.ndarray, by_class: bool, counts: np.ndarray, examples: np.ndarray
 ) -> None: ...

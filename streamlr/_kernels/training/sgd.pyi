@@ -3,15 +3,15 @@ import numpy as np
 class Descent:
     def __init__(
         self,
-        cells: np.ndarray,
+        table: np.ndarray,
         dense: np.ndarray,
         bias: np.ndarray,
-        cells_paid: np.ndarray,
+        table_paid: np.ndarray,
         dense_paid: np.ndarray,
         l1_owed: np.ndarray,
         *,
         loss: str,
-        independent: bool,
+        targets: str,
         cost: float,
         normalize: bool,
         bias_rate: float,
@@ -20,7 +20,7 @@ class Descent:
     ) -> None: ...
     def run(
         self,
-        words: np.ndarray,
+        packed: np.ndarray,
         starts: np.ndarray,
         loss: float = 0,
         rate: float = 0,

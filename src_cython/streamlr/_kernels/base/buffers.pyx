@@ -1,4 +1,4 @@
-"""Handing scratch memory to Python without a copy."""
+"""Memory for arrays: the kernels' scratch, handed over without a copy, and tables."""
 
 from cpython.buffer cimport PyBuffer_FillInfo
 from libc.stdlib cimport free
@@ -25,3 +25,11 @@ def empty_bytes(Py_ssize_t size):
     cdef Memory memory = Memory()
     reserve(&memory.buffer, size)
     return memory.array(size, np.uint8)
+
+
+def lookup_memory(Py_ssize_t floats):
+    """Zeros for random access: on whole huge pages, if they are many and the system has such pages."""
+    if floats < 1 << 17:
+        return np.zeros(floats, np.float32)
+    memory = np.zeros(floats + (1 << 20), np.float32)  # from 4 MiB up, NumPy asks for huge pages
+    return memory[-memory.ctypes.data % (1 << 21) // 4:][:floats]

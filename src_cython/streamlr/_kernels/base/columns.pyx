@@ -96,7 +96,7 @@ def join(list parts):
 
 
 def distinct(Column column):
-    """The different cells in order of first appearance, and each row's place among them."""
+    """The different cells in order of first appearance, and each row's number among them."""
     cdef Py_ssize_t row, i, other, size, found = 0
     cdef uint64_t digest
     cdef uint32_t slot, mask = (1 << int(2 * column.count + 1).bit_length()) - 1
@@ -165,7 +165,7 @@ def escape_cells(Column column, dict escapes, bytes quoted_for, bint always_quot
             for i in range(size):
                 cost += costs[cell[i]]
             added, quoted = <uint32_t>cost, always_quoted or cost >> 32 != 0
-            edge[row + 1] = edge[row] + size + added + 2 * quoted
+            edge[row + 1] = edge[row] + size + added + (2 if quoted else 0)
             out = <uint8_t*>reserve(&memory.buffer, edge[row + 1] + 8) + edge[row]
             out[0] = c'"'
             if added:

@@ -104,7 +104,7 @@ cdef class Sweep:
                 self._false_alarms += ~keys[i] & 1
 
     def finish(self):
-        """AUC, average precision, and (threshold, precision, recall) for each wish and along the curve."""
+        """AUC, average precision, and (threshold, precision, recall) at the two wanted values and along the curve."""
         self._close_level()
         return (
             self._area / self._hits / self._false_alarms if self._hits and self._false_alarms else None,

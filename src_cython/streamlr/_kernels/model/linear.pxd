@@ -1,11 +1,15 @@
 # The arithmetic of a linear model, shared by training and scoring.
 #
-# A feature with scale s and weights w is stored as the cells (s*s, s*w[0], s*w[1], ...). Adding up the
-# cells of a row's features then gives both its squared length and its scores. Tables and score arrays
-# have 8 floats of slack, because outputs are handled 8 at a time.
+# A feature with value v in a row, scale s and weight w adds x*w to the score, where x = v*s / |row|. So
+#     score = sum(v * s*w) / sqrt(sum(v*v * s*s)),
+# and with (s*s, s*w[0], s*w[1], ...) stored for each feature, one pass gives both the length and the scores.
+# An SGD step w -= step * x is then s*w -= step * v * s*s / |row|, so neither s nor w is ever needed alone.
+#
+# Tables and score arrays have 8 floats of slack, because outputs are handled 8 at a time.
 
 from libc.math cimport sqrtf
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint8_t, uint32_t
+from libc.string cimport memcpy, memset
 
 from ..base.simd cimport float2, float8, lane, load8, load_pair, prefetch, splat8, store8, sum8, zero_pair
 
@@ -14,39 +18,48 @@ cdef enum:
     TILE = 16  # features added at a time, few enough to stay in the first cache while the next are fetched
 
 
-cdef struct Sparse:
-    const uint32_t* places  # where each feature's cells start
+cdef struct SparseRow:
+    const uint32_t* offsets  # where each feature starts in its table
     const float* values  # NULL if all are 1
     size_t count
 
 
-cdef inline float _sum_pairs(const float* cells, Sparse row, float* score) noexcept nogil:
-    """sum_cells for one output and no values. It adds in the order of eight lanes, as the scorer's AVX2 loop does."""
+cdef struct CodedWeights:
+    # A slot's payload is its first entry's number << 8 | the code of s*s. Its entries end where the next slot's start.
+    # An entry is the code of s*w, then its output. The output after the last stands for all of them.
+    const uint8_t* entries  # with 4 bytes of slack
+    size_t entry_bytes  # 2 or 3
+    const float* weight_levels
+    const float* scale_levels  # the first is 0
+
+
+cdef inline float _sum_pairs(const float* table, SparseRow row, float* score) noexcept nogil:
+    """sum_weights for one output and no values. It adds in the order of eight lanes, as the scorer's AVX2 loop does."""
     cdef float2[8] sums
     cdef size_t block, i, whole = row.count - row.count % 8
     for i in range(8):
         sums[i] = zero_pair()
     for block in range(row.count // 8):
         for i in range(8):
-            sums[i] += load_pair(cells + row.places[8 * block + i])
+            sums[i] += load_pair(table + row.offsets[8 * block + i])
     for i in range(8):
         if whole + i < row.count:
-            sums[i] += load_pair(cells + row.places[whole + i])
+            sums[i] += load_pair(table + row.offsets[whole + i])
     cdef float2 total = ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]))
     score[0] = lane(total, 1)
     return lane(total, 0)
 
 
-cdef inline void _prefetch_cells(const float* feature, size_t outputs) noexcept nogil:
+cdef inline void _prefetch_feature(const float* feature, size_t outputs) noexcept nogil:
     prefetch(feature)
     prefetch(feature + min(outputs, <size_t>16))
     prefetch(feature + min(outputs + 7, <size_t>32))
 
 
-cdef inline float sum_cells(const float* cells, Sparse row, size_t outputs, float* scores) noexcept nogil:
+cdef inline float sum_weights(const float* table, SparseRow row, size_t outputs, float* scores) noexcept nogil:
     """Write the row's scores before normalization, and return its squared length."""
     if outputs == 1 and row.values == NULL:
-        return _sum_pairs(cells, row, scores)
+        return _sum_pairs(table, row, scores)
     cdef size_t i, k, first, stop = 0
     cdef float value, length = 0
     cdef float8 low, high
@@ -55,24 +68,57 @@ cdef inline float sum_cells(const float* cells, Sparse row, size_t outputs, floa
         store8(scores + k, splat8(0))
         store8(scores + k + 8, splat8(0))
     for i in range(min(row.count, <size_t>TILE)):
-        _prefetch_cells(cells + row.places[i], outputs)
+        _prefetch_feature(table + row.offsets[i], outputs)
     while stop < row.count:
         first, stop = stop, min(stop + TILE, row.count)
         for i in range(first, stop):
             if i + TILE < row.count:
-                _prefetch_cells(cells + row.places[i + TILE], outputs)
+                _prefetch_feature(table + row.offsets[i + TILE], outputs)
             value = 1 if row.values == NULL else row.values[i]
-            length += cells[row.places[i]] * value * value
+            length += table[row.offsets[i]] * value * value
         for k in range(0, outputs, 16):
             low = load8(scores + k)
             high = load8(scores + k + 8)
             for i in range(first, stop):
-                feature, value = cells + row.places[i] + 1 + k, 1 if row.values == NULL else row.values[i]
+                feature, value = table + row.offsets[i] + 1 + k, 1 if row.values == NULL else row.values[i]
                 low += load8(feature) * splat8(value)
                 if k + 8 < outputs:
                     high += load8(feature + 8) * splat8(value)
             store8(scores + k, low)
             store8(scores + k + 8, high)
+    return length
+
+
+cdef inline void _add_entries(
+    const CodedWeights* coded, size_t entry_bytes, size_t first, size_t stop, float value, float* scores
+) noexcept nogil:
+    cdef size_t i
+    cdef uint32_t entry, output_mask = 0xFF if entry_bytes == 2 else 0xFFFF
+    for i in range(first, stop):
+        memcpy(&entry, coded.entries + i * entry_bytes, 4)
+        scores[entry >> 8 & output_mask] += coded.weight_levels[entry & 0xFF] * value
+
+
+cdef inline float sum_coded_weights(
+    const CodedWeights* coded, const uint32_t* payloads, SparseRow row, size_t outputs, float* scores
+) noexcept nogil:
+    """sum_weights for sparse 8-bit weights. `scores` needs room for any output that an entry could name."""
+    cdef size_t i, k
+    cdef uint32_t payload, following
+    cdef float value, length = 0
+    memset(scores, 0, 4 * (outputs + 1))
+    for i in range(row.count):
+        prefetch(coded.entries + (payloads[row.offsets[i]] >> 8) * coded.entry_bytes)
+    for i in range(row.count):
+        payload, following = payloads[row.offsets[i]], payloads[row.offsets[i] + 2]
+        value = 1 if row.values == NULL else row.values[i]
+        length += coded.scale_levels[payload & 0xFF] * value * value
+        if coded.entry_bytes == 2:  # so that each call is compiled for its own size
+            _add_entries(coded, 2, payload >> 8, following >> 8, value, scores)
+        else:
+            _add_entries(coded, 3, payload >> 8, following >> 8, value, scores)
+    for k in range(outputs):
+        scores[k] += scores[outputs]
     return length
 
 
@@ -105,5 +151,6 @@ cdef inline void standardize(float* row, const float* centre, float scale, size_
     cdef size_t i = 0
     while i < size and row[i] == 0:
         i += 1
-    for i in range(size if i < size else 0):
-        row[i] = (row[i] - centre[i]) * scale
+    if i < size:
+        for i in range(size):
+            row[i] = (row[i] - centre[i]) * scale

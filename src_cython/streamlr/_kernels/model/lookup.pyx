@@ -8,9 +8,12 @@ where they share cache lines. Then large buckets go before small ones, while the
 cimport cython
 from libc.stdint cimport uint8_t, uint16_t, uint32_t
 
-from ..text.sieve cimport bits_of
+from ..text.bloom cimport BloomFilter, bits_of
+from ..text.keys cimport is_word_ngram, word_ngram_bit
 
 import numpy as np
+
+from streamlr._kernels.base.buffers import lookup_memory
 
 
 cdef enum:
@@ -23,14 +26,6 @@ cdef struct Buckets:
     uint16_t* multipliers  # 0 until chosen
     uint8_t* taken
     uint32_t slots
-
-
-def lookup_memory(Py_ssize_t floats):
-    """Zeros for random access: on whole huge pages, if they are many and the system has such pages."""
-    if floats < 1 << 17:
-        return np.zeros(floats, np.float32)
-    memory = np.zeros(floats + (1 << 20), np.float32)  # from 4 MiB up, NumPy asks for huge pages
-    return memory[-memory.ctypes.data % (1 << 21) // 4:][:floats]
 
 
 cdef bint _place(Buckets b, uint32_t bucket, uint32_t limit) noexcept nogil:
@@ -80,41 +75,69 @@ def _choose_multipliers(const uint32_t[::1] keys, uint32_t mask, uint32_t slots)
     return np.asarray(multipliers)
 
 
+def _bloom_buckets(const uint32_t[::1] keys):
+    """With 8 to 16 bits for each word n-gram."""
+    cdef Py_ssize_t i, count = 0
+    for i in range(keys.shape[0]):
+        count += is_word_ngram(keys[i])
+    buckets = np.zeros(1 << min(21, int(count // 4).bit_length()), np.uint32)
+    cdef uint32_t[::1] bucket = buckets
+    for i in range(keys.shape[0]):
+        if is_word_ngram(keys[i]):
+            bucket[keys[i] & (bucket.shape[0] - 1)] |= bits_of(keys[i])
+    return buckets
+
+
+def _is_power_of_two(size):
+    return size > 0 and size & (size - 1) == 0
+
+
 @cython.final
 cdef class FeatureTable:
-    """cells[places[i]] is keys[i] and then `payload` 32-bit cells for the owner to fill. Frequent keys come first."""
+    """Each row of `slots` is a key and then its owner's payload. All three arrays need 32 bytes of slack."""
 
-    def __init__(self, const uint32_t[::1] keys, Py_ssize_t payload):
+    def __init__(self, slots, multipliers, bloom_buckets):
+        cdef const uint32_t[:, ::1] data = slots
+        cdef const uint16_t[::1] multiplier = multipliers
+        cdef const uint32_t[::1] bucket = bloom_buckets
+        has_sizes = _is_power_of_two(len(multipliers)) and _is_power_of_two(len(bloom_buckets))
+        if not (has_sizes and data.shape[0] > 2 and data.shape[1] > 1 and slots.size < 1 << 32) or slots[0].any():
+            raise ValueError("the parts of the feature table do not fit together")
+        self.slots, self.multipliers, self.bloom_buckets = slots, multipliers, bloom_buckets
+        self.layout = Slots(&multiplier[0], len(multipliers) - 1, data.shape[0] - 2, &data[0, 0], data.shape[1])
+        self.bloom = BloomFilter(&bucket[0], bucket.shape[0] - 1)
+
+    @staticmethod
+    def build(const uint32_t[::1] keys, Py_ssize_t payload, double least_room=1.25):
+        """A table with `payload` zeros after each key, and each key's slot. Frequent keys come first."""
         cdef Py_ssize_t i, size = keys.shape[0]
         cdef uint32_t count = 0, mask = (1 << int(max(size - 1, 0) // 4).bit_length()) - 1
-        for room in (1.25, 1.5, 2, 4):
+        for room in (least_room, 1.5, 2, 4):
             count = int(size * room) + 16
             if (chosen := _choose_multipliers(keys, mask, count)) is not None:
                 break
         else:
             raise ValueError("the feature keys are not all different")
-        cell_count = (count + 1) * (payload + 1)
-        if cell_count >= 1 << 32:
+        total = (<Py_ssize_t>count + 2) * (payload + 1)
+        if total >= 1 << 32:
             raise MemoryError("a feature table holds at most 16 GiB")
 
-        memory = lookup_memory(cell_count + 8 + mask // 2 + 2).view(np.uint32)  # with slack for wide loads
-        self.cells = memory[:cell_count].reshape(count + 1, payload + 1)
-        self._multipliers = memory[cell_count + 8:].view(np.uint16)[:mask + 1]
-        self._multipliers[:] = chosen | 1
-        self.places = np.empty(size, np.uint32)
-        cdef uint32_t[:, ::1] cells = self.cells
-        cdef uint32_t[::1] place = self.places
-        cdef uint16_t[::1] multipliers = self._multipliers
-        cells[1, 0] = <uint32_t>1 << 31  # key 0 always looks here, and must not match an empty slot
+        memory = lookup_memory(total + 8 + mask // 2 + 9).view(np.uint32)
+        slots, multipliers = memory[:total].reshape(count + 2, -1), memory[total + 8:].view(np.uint16)[:mask + 1]
+        multipliers[:] = chosen | 1
+        numbers = np.empty(size, np.uint32)
+        cdef uint32_t[:, ::1] slot = slots
+        cdef uint32_t[::1] number = numbers
+        cdef const uint16_t[::1] multiplier = multipliers
+        slot[1, 0] = word_ngram_bit()  # key 0 always looks here, and must not match an empty slot
         for i in range(size):
-            place[i] = slot_of(keys[i], multipliers[keys[i] & mask], count)
-            cells[place[i], 0] = keys[i]
-        self.slots = Slots(&multipliers[0], mask, count, &cells[0, 0], payload + 1)
-        self._fill_sieve(np.compress(np.asarray(keys) >> 31, keys))
+            number[i] = slot_of(keys[i], multiplier[keys[i] & mask], count)
+            slot[number[i], 0] = keys[i]
+        return FeatureTable(slots, multipliers, _bloom_buckets(keys)), numbers
 
-    cdef _fill_sieve(self, const uint32_t[::1] grams):
-        cdef Py_ssize_t i
-        cdef uint32_t[::1] cells = np.zeros(1 << min(21, int(grams.shape[0] // 4).bit_length()), np.uint32)
-        self._sieve_cells, self.sieve = cells, Sieve(&cells[0], cells.shape[0] - 1)
-        for i in range(grams.shape[0]):
-            cells[grams[i] & self.sieve.mask] |= bits_of(grams[i])
+    def find(self, keys):
+        """Each key's slot, or 0 if it is not in the table."""
+        cdef const uint32_t[::1] padded = np.append(keys, np.zeros(8)).astype(np.uint32)
+        cdef uint32_t[::1] offsets = np.empty(padded.shape[0], np.uint32)
+        locate(self.layout, &padded[0], len(keys), &offsets[0], False)
+        return np.asarray(offsets)[:len(keys)] // self.layout.width

@@ -8,9 +8,13 @@ cdef enum:
     LOGISTIC, HINGE, PERCEPTRON, SQUARED
 
 
+cdef enum:
+    ONE_LABEL, SEVERAL_LABELS, NUMBER, PROBABILITY
+
+
 cdef struct Loss:
     int kind
-    bint independent  # one yes-or-no decision for each output, not one choice among them
+    int targets  # a row's are its label numbers, and then the bits of its float, where it has one
     float cost  # the margin that the hinge loss asks for
 
 
@@ -27,7 +31,7 @@ cdef inline size_t argmax(const float* scores, size_t count) noexcept nogil:
 
 
 cdef inline double _binary(Loss loss, double score, bint positive, float* gradient) noexcept nogil:
-    cdef double sign = 2 * <int>positive - 1, margin = sign * score, small
+    cdef double sign = 1 if positive else -1, margin = sign * score, small
     if loss.kind == LOGISTIC:
         # Only exp of a negative number is taken, so nothing overflows.
         small = exp(-fabs(margin))
@@ -35,6 +39,12 @@ cdef inline double _binary(Loss loss, double score, bint positive, float* gradie
         return log1p(small) + max(-margin, 0)
     gradient[0] = -sign if margin <= loss.cost else 0
     return max(loss.cost - margin, 0)
+
+
+cdef inline double _cross_entropy(double score, double probability, float* gradient) noexcept nogil:
+    """-p ln(sigmoid(s)) - (1 - p) ln(sigmoid(-s)), which is ln(1 + e^s) - p s."""
+    gradient[0] = sigmoid(score) - probability
+    return log1p(exp(-fabs(score))) + max(score, 0) - probability * score
 
 
 cdef inline double _softmax(const float* scores, size_t count, size_t label, float* gradient) noexcept nogil:
@@ -54,7 +64,7 @@ cdef inline double _multiclass_hinge(
     const float* scores, size_t count, size_t label, float cost, float* gradient
 ) noexcept nogil:
     """Crammer and Singer's loss: the label must beat its strongest rival by the cost."""
-    cdef size_t k, rival = label == 0
+    cdef size_t k, rival = 1 if label == 0 else 0
     for k in range(count):
         gradient[k] = 0
         if k != label and scores[k] > scores[rival]:
@@ -68,14 +78,15 @@ cdef inline double _multiclass_hinge(
 cdef inline double loss_and_gradient(
     Loss loss, const float* scores, size_t outputs, const uint32_t* targets, size_t target_count, float* gradient
 ) noexcept nogil:
-    """`targets` are label numbers, or for the squared loss the bits of one float."""
     cdef size_t k, i
     cdef bint present
     cdef double total = 0
-    if loss.kind == SQUARED:
+    if loss.targets == PROBABILITY:
+        return _cross_entropy(scores[0], (<const float*>targets)[target_count - 1], gradient)
+    if loss.targets == NUMBER:
         gradient[0] = scores[0] - (<const float*>targets)[0]
         return 0.5 * gradient[0] * gradient[0]
-    if loss.independent:
+    if loss.targets == SEVERAL_LABELS:
         for k in range(outputs):
             present = False
             for i in range(target_count):

@@ -1,27 +1,29 @@
-"""The one scorer: from texts or dense rows to scores, and from scores to probabilities."""
+"""The flat linear scorer: from texts or dense rows to scores."""
 
 cimport cython
-from libc.math cimport exp
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from ..base.buffers cimport Buffer, Memory, reserve
 from ..base.columns cimport Column
-from ..text.features cimport Featurizer, Row, is_word_key
-from .linear cimport Sparse, dot, row_factor, standardize, sum_cells
-from .lookup cimport FeatureTable, Slots, locate, probe
-from .losses cimport argmax, sigmoid
 from ..base.simd cimport (
     avx2_void, equal_lanes, float8, gather_triples, lane_numbers, lanes8, lanes_as_floats, load_lanes, lower_lanes,
     portable_void, splat8, splat_lanes, sum8, use_avx2,
 )
+from ..text.features cimport Featurizer, Row
+from ..text.keys cimport is_word
+from .calibration cimport Calibration
+from .linear cimport CodedWeights, SparseRow, dot, row_factor, standardize, sum_coded_weights, sum_weights
+from .lookup cimport FeatureTable, Slots, locate, probe
 
 import numpy as np
 
 
 cdef struct Weights:
     Slots slots
+    CodedWeights coded  # its entries are NULL where the slots hold the weights
     size_t outputs, dimension  # the dimension is 0 unless there are dense weights to apply
+    size_t score_room
     bint normalize, folded
     const float* bias
     const float* dense
@@ -30,7 +32,7 @@ cdef struct Weights:
 
 
 cdef struct Scratch:
-    uint32_t* places
+    uint32_t* offsets
     float* scores
     float* vector
 
@@ -43,33 +45,36 @@ cdef inline void _add_dense(const Weights* w, float* vector, float* scores) noex
 
 
 cdef inline float _sum_triples(Slots slots, const Row* row, Scratch scratch) noexcept nogil:
-    """locate and sum_cells in one pass of AVX2, for one output and no values: the default binary model."""
+    """locate and sum_weights in one pass of AVX2, for one output and no values: the default binary model."""
     cdef size_t i, block
-    cdef lanes8[3] cells
+    cdef lanes8[3] triples
     cdef lanes8 found, positions = lane_numbers(), count = splat_lanes(row.count)
     cdef float8 length = splat8(0), score = splat8(0)
-    probe(slots, row.keys, row.count, scratch.places, True)
+    probe(slots, row.keys, row.count, scratch.offsets, True)
     for block in range((<size_t>row.count + 7) // 8):
         i = 8 * block
-        gather_triples(cells, slots.cells, scratch.places + i)
-        found = equal_lanes(cells[0], load_lanes(row.keys + i)) & lower_lanes(positions, count)
-        length += lanes_as_floats(cells[1] & found)
-        score += lanes_as_floats(cells[2] & found)
+        gather_triples(triples, slots.data, scratch.offsets + i)
+        found = equal_lanes(triples[0], load_lanes(row.keys + i)) & lower_lanes(positions, count)
+        length += lanes_as_floats(triples[1] & found)
+        score += lanes_as_floats(triples[2] & found)
         positions += 8
     scratch.scores[0] = sum8(score)
     return sum8(length)
 
 
 cdef inline void _score(const Weights* w, const Row* row, Scratch scratch, bint avx2) noexcept nogil:
-    cdef Sparse sparse = Sparse(scratch.places, row.values, row.count)
-    cdef const float* cells = <const float*>w.slots.cells + 1
+    cdef SparseRow sparse = SparseRow(scratch.offsets, row.values, row.count)
+    cdef const uint32_t* payloads = w.slots.data + 1
     cdef size_t i
     cdef float length
-    if avx2 and w.outputs == 1 and row.values == NULL:
+    if w.coded.entries != NULL:
+        locate(w.slots, row.keys, row.count, scratch.offsets, avx2)
+        length = sum_coded_weights(&w.coded, payloads, sparse, w.outputs, scratch.scores)
+    elif avx2 and w.outputs == 1 and row.values == NULL:
         length = _sum_triples(w.slots, row, scratch)
     else:
-        locate(w.slots, row.keys, row.count, scratch.places, avx2)
-        length = sum_cells(cells, sparse, w.outputs, scratch.scores)
+        locate(w.slots, row.keys, row.count, scratch.offsets, avx2)
+        length = sum_weights(<const float*>payloads, sparse, w.outputs, scratch.scores)
     cdef float factor = row_factor(length, w.normalize)
     for i in range(w.outputs):
         scratch.scores[i] = scratch.scores[i] * factor + w.bias[i]
@@ -88,50 +93,63 @@ cdef portable_void _score_portable(const Weights* w, const Row* row, Scratch scr
 
 
 cdef inline void _count_unknown(
-    const uint32_t* cells, const Row* row, const uint32_t* places, int32_t* out
+    const uint32_t* slots, const Row* row, const uint32_t* offsets, int32_t* out
 ) noexcept nogil:
     cdef Py_ssize_t i
     cdef int32_t words = 0, unknown = 0
     for i in range(row.count):
-        words += is_word_key(row.keys[i])
-        unknown += is_word_key(row.keys[i]) & (cells[places[i]] != row.keys[i])
+        words += is_word(row.keys[i])
+        unknown += is_word(row.keys[i]) & (slots[offsets[i]] != row.keys[i])
     out[0], out[1] = words, unknown
 
 
 @cython.final
-cdef class Scorer:
+cdef class LinearKernel:
     """Scores rows with fixed weights. Any number of threads may share one.
 
-    `featurizer_arguments` build a Featurizer. Its mean vector is added to the scores as it is if
-    `folded`, and otherwise goes through `dense`, unless that has no columns.
+    `coded` is None, or the entries, weight levels and scale levels of sparse weights. The mean vector that
+    `new_featurizer`'s results make goes through `dense`; or if that is None, it is added to the scores as it is.
     """
 
     cdef Weights weights
-    cdef tuple _featurizer_arguments, _arrays
+    cdef object _new_featurizer, _arrays
     cdef FeatureTable _table
     cdef Featurizer _spare
+    cdef Memory _spare_memory
 
     def __init__(
-        self, tuple featurizer_arguments, FeatureTable table, bint normalize, const float[::1] bias, bint folded,
+        self, new_featurizer, FeatureTable table, coded, bint normalize, const float[::1] bias,
         const float[:, ::1] dense, const float[::1] centre, float scale,
     ):
-        self._featurizer_arguments, self._table, self._arrays = featurizer_arguments, table, (bias, dense, centre)
-        self.weights = Weights(
-            table.slots, bias.shape[0], dense.shape[1], normalize, folded, &bias[0], NULL, NULL, scale
-        )
-        if dense.shape[1]:
-            self.weights.dense, self.weights.centre = &dense[0, 0], &centre[0]
+        cdef const uint8_t[:, ::1] entries
+        cdef const float[::1] weight_levels, scale_levels
+        cdef Weights* w = &self.weights
+        self._new_featurizer, self._table, self._arrays = new_featurizer, table, (coded, bias, dense, centre)
+        w.slots, w.outputs, w.score_room, w.bias = table.layout, bias.shape[0], bias.shape[0] + 16, &bias[0]
+        w.normalize, w.folded, w.scale = normalize, dense is None, scale
+        if coded is not None:
+            entries, weight_levels, scale_levels = coded
+            w.coded = CodedWeights(<const uint8_t*>b"", entries.shape[1], &weight_levels[0], &scale_levels[0])
+            w.score_room = max(w.score_room, <size_t>1 << 8 * (entries.shape[1] - 1))
+            if entries.shape[0]:
+                w.coded.entries = &entries[0, 0]
+        if dense is not None and dense.shape[1]:
+            w.dimension, w.dense, w.centre = dense.shape[1], &dense[0, 0], &centre[0]
+        self._spare, self._spare_memory = self._featurizer(), Memory()
+        cdef size_t made = self._spare.dimension
+        if (w.folded and made != w.outputs) or (not w.folded and made not in (0, w.dimension)):
+            raise ValueError("its vectors do not fit its dense weights")
 
     cdef Featurizer _featurizer(self):
-        cdef Featurizer featurizer = Featurizer(*self._featurizer_arguments)
-        featurizer.sieve = self._table.sieve
+        cdef Featurizer featurizer = self._new_featurizer()
+        featurizer.bloom = self._table.bloom
         return featurizer
 
     cdef int _score_row(self, const Row* row, const float* vector, Buffer* memory, Scratch* scratch) except -1 nogil:
-        cdef size_t i, outputs = self.weights.outputs, dimension = self.weights.dimension
-        scratch.places = <uint32_t*>reserve(memory, 4 * (row.count + 8 + outputs + 16 + dimension))
-        scratch.scores = <float*>scratch.places + row.count + 8
-        scratch.vector = scratch.scores + outputs + 16
+        cdef size_t i, score_room = self.weights.score_room, dimension = self.weights.dimension
+        scratch.offsets = <uint32_t*>reserve(memory, 4 * (row.count + 8 + score_room + dimension))
+        scratch.scores = <float*>scratch.offsets + row.count + 8
+        scratch.vector = scratch.scores + score_room
         if vector != NULL:
             memcpy(scratch.vector, vector, 4 * dimension)
         else:
@@ -151,6 +169,8 @@ cdef class Scorer:
         cdef Scratch scratch
         cdef Py_ssize_t i
         cdef bint counting = word_counts is not None
+        if self.weights.dimension and not featurizer.dimension:
+            raise ValueError("there are no vectors for the dense weights")
         scores = np.empty((texts.count, self.weights.outputs), np.float32)
         cdef float[:, ::1] out = scores
         with nogil:
@@ -159,7 +179,7 @@ cdef class Scorer:
                 self._score_row(row, NULL, &memory.buffer, &scratch)
                 memcpy(&out[i, 0], scratch.scores, 4 * self.weights.outputs)
                 if counting and featurizer.ngrams:
-                    _count_unknown(self.weights.slots.cells, row, scratch.places, &word_counts[i, 0])
+                    _count_unknown(self.weights.slots.data, row, scratch.offsets, &word_counts[i, 0])
                 elif counting:
                     word_counts[i, 0] = row.tokens
                     word_counts[i, 1] = row.tokens - row.known_tokens if featurizer.dimension else 0
@@ -167,7 +187,7 @@ cdef class Scorer:
 
     def score_dense(self, const float[:, ::1] vectors, const uint32_t[:, ::1] keys=None):
         """The raw scores of dense rows, which may come with feature keys."""
-        cdef Featurizer featurizer = Featurizer()
+        cdef Featurizer featurizer = self._featurizer()
         cdef bint has_keys = keys is not None and keys.shape[1]
         cdef Memory memory = Memory()
         cdef Scratch scratch
@@ -186,43 +206,9 @@ cdef class Scorer:
                 memcpy(&out[i, 0], scratch.scores, 4 * self.weights.outputs)
         return scores
 
-    def best_label(self, bytes text):
+    def best_class(self, bytes text, Calibration calibration):
         """The number of one short text's label, with no array made. It keeps the GIL, which guards the spare."""
-        cdef Memory memory = Memory()
         cdef Scratch scratch
-        if self._spare is None:
-            self._spare = self._featurizer()
         self._spare.read(<const uint8_t*>text, len(text))
-        self._score_row(&self._spare.row, NULL, &memory.buffer, &scratch)
-        return _best(scratch.scores, self.weights.outputs)
-
-
-cdef inline size_t _best(const float* scores, size_t outputs) noexcept nogil:
-    return scores[0] >= 0 if outputs == 1 else argmax(scores, outputs)
-
-
-def probabilities(const float[:, ::1] scores, double temperature, bint independent):
-    """Each label's probability, and each row's best label. One score for exclusive labels means two labels."""
-    cdef Py_ssize_t row, k, outputs = scores.shape[1]
-    cdef bint binary = outputs == 1 and not independent
-    cdef double total, sharpness = 1 / temperature
-    matrix, labels = np.empty((scores.shape[0], outputs + binary)), np.empty(scores.shape[0], np.int32)
-    cdef double[:, ::1] p = matrix
-    cdef int32_t[::1] best = labels
-    with nogil:
-        for row in range(scores.shape[0]):
-            best[row] = argmax(&scores[row, 0], outputs) if independent else _best(&scores[row, 0], outputs)
-            if binary:
-                p[row, 1 - best[row]] = sigmoid(-abs(scores[row, 0]) * sharpness)
-                p[row, best[row]] = 1 - p[row, 1 - best[row]]
-            elif independent:
-                for k in range(outputs):
-                    p[row, k] = sigmoid(scores[row, k] * sharpness)
-            else:
-                total = 0
-                for k in range(outputs):
-                    p[row, k] = exp((<double>scores[row, k] - scores[row, best[row]]) * sharpness)
-                    total += p[row, k]
-                for k in range(outputs):
-                    p[row, k] /= total
-    return matrix, labels
+        self._score_row(&self._spare.row, NULL, &self._spare_memory.buffer, &scratch)
+        return calibration.best_class(scratch.scores)

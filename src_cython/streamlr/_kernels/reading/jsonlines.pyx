@@ -36,15 +36,17 @@ cdef inline int _peek(Scanner* s) noexcept nogil:
 
 
 cdef inline bint _take(Scanner* s, int byte) noexcept nogil:
-    cdef bint found = _peek(s) == byte
-    s.p += found
-    return found
+    if _peek(s) != byte:
+        return False
+    s.p += 1
+    return True
 
 
-cdef inline bint _take_word(Scanner* s, const char* word, Py_ssize_t size) noexcept nogil:
-    cdef bint found = s.end - s.p >= size and memcmp(s.p, word, size) == 0
-    s.p += size * found
-    return found
+cdef inline bint _take_literal(Scanner* s, const char* word, Py_ssize_t size) noexcept nogil:
+    if s.end - s.p < size or memcmp(s.p, word, size) != 0:
+        return False
+    s.p += size
+    return True
 
 
 cdef inline bint _take_digits(Scanner* s) noexcept nogil:
@@ -60,8 +62,11 @@ cdef inline int _hex_escape(const uint8_t* p, const uint8_t* end) noexcept nogil
     if end - p < 6 or p[0] != c"\\" or p[1] != c"u":
         return -1
     for i in range(2, 6):
-        digit = p[i] - c"0" if c"0" <= p[i] <= c"9" else (p[i] | 0x20) - c"a" + 10 if p[i] >= c"A" else 16
-        if not 0 <= digit < 16 or (digit < 10 and p[i] > c"9"):
+        if c"0" <= p[i] <= c"9":
+            digit = p[i] - c"0"
+        elif c"a" <= p[i] | 0x20 <= c"f":
+            digit = (p[i] | 0x20) - c"a" + 10
+        else:
             return -1
         value = value << 4 | digit
     return value
@@ -108,17 +113,17 @@ cdef bint _string(Scanner* s, bint unescaping) noexcept nogil:
 
 
 cdef bint _literal(Scanner* s) noexcept nogil:
-    if _take_word(s, b"true", 4) or _take_word(s, b"false", 5) or _take_word(s, b"null", 4) or _take_word(s, b"NaN", 3):
+    if _take_literal(s, b"true", 4) or _take_literal(s, b"false", 5) or _take_literal(s, b"null", 4) or _take_literal(s, b"NaN", 3):
         return True
-    _take_word(s, b"-", 1)
-    if _take_word(s, b"Infinity", 8):
+    _take_literal(s, b"-", 1)
+    if _take_literal(s, b"Infinity", 8):
         return True
-    if not (_take_word(s, b"0", 1) or _take_digits(s)) or (_take_word(s, b".", 1) and not _take_digits(s)):
+    if not (_take_literal(s, b"0", 1) or _take_digits(s)) or (_take_literal(s, b".", 1) and not _take_digits(s)):
         return False
-    if not (_take_word(s, b"e", 1) or _take_word(s, b"E", 1)):
+    if not (_take_literal(s, b"e", 1) or _take_literal(s, b"E", 1)):
         return True
-    if not _take_word(s, b"+", 1):
-        _take_word(s, b"-", 1)
+    if not _take_literal(s, b"+", 1):
+        _take_literal(s, b"-", 1)
     return _take_digits(s)
 
 

@@ -2,9 +2,9 @@ cimport cython
 from libc.stdint cimport uint8_t, uint32_t
 
 from ..base.buffers cimport Buffer
-from .sieve cimport Sieve
+from .bloom cimport BloomFilter
 from .tokens cimport Tokenizer
-from .words cimport WordTable
+from .words cimport WordVectors
 
 
 cpdef enum TermValue:
@@ -23,8 +23,8 @@ cdef struct Row:
 cdef class Featurizer:
     cdef Row row
     cdef Tokenizer tokenizer
-    cdef WordTable words
-    cdef Sieve sieve  # whoever looks the keys up may set it
+    cdef WordVectors words
+    cdef BloomFilter bloom  # whoever looks the keys up may set it
     cdef int ngrams, shortest_chars, longest_chars
     cdef TermValue term_value
     cdef Py_ssize_t dimension, _history
@@ -35,7 +35,3 @@ cdef class Featurizer:
     cdef int _add_word_grams(self) except -1 nogil
     cdef int _add_char_grams(self) except -1 nogil
     cdef int _merge_repeats(self, Py_ssize_t counted) except -1 nogil
-
-
-cdef inline bint is_word_key(uint32_t key) noexcept nogil:
-    return key >> 30 == 1

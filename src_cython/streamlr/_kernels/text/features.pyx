@@ -1,7 +1,4 @@
-"""From one text to its features: hashed word and character n-grams, and the mean word vector.
-
-A feature is a 32-bit key whose top bits give its kind: 1 a word n-gram, 01 a word, 00 a character n-gram.
-"""
+"""From one text to its features: hashed word and character n-grams, and the mean word vector."""
 
 cimport cython
 from libc.math cimport log
@@ -11,12 +8,14 @@ from libc.string cimport memcpy, memmove, memset
 
 from ..base.buffers cimport Memory, reserve
 from ..base.columns cimport Column
+from .keys cimport word_bit, word_ngram_bit
+from .normalize cimport TokenTable
 from .repeats cimport remove_repeats
-from .sieve cimport sift
+from .bloom cimport drop_absent
 from ..base.simd cimport avx2_void, high_halves, lanes8, load_lanes, portable_void, store_lanes, use_avx2
 from .tokens cimport Tokenizer, Tokens, hash_bytes, token_size
 from ..base.utf8 cimport is_continuation
-from .words cimport WordTable
+from .words cimport WordVectors
 
 import numpy as np
 
@@ -25,6 +24,7 @@ ctypedef fused real:
     double
 
 cdef enum:
+    SHORTEST_SPELLED_WORD = 2  # characters
     LONGEST_SPELLED_WORD = 64  # bytes; character n-grams of a longer one are noise
 
 
@@ -33,7 +33,7 @@ cdef struct Grams:
     uint32_t* words  # starts with the keys of the last `history` words before these tokens
     Py_ssize_t tokens, history
     int longest
-    Sieve sieve
+    BloomFilter bloom
     uint32_t* out  # is moved past what is written
 
 
@@ -48,7 +48,7 @@ cdef inline void _write_word_grams(Grams* grams, bint avx2) noexcept nogil:
     cdef lanes8 keys
     cdef int order, step
     for block in range((count + 7) // 8):
-        keys = high_halves(hashes + 8 * block) >> 2 | 0x40000000U
+        keys = high_halves(hashes + 8 * block) >> 2 | word_bit()
         store_lanes(out + 8 * block, keys)
         store_lanes(words + history + 8 * block, keys)
     out += count
@@ -60,10 +60,10 @@ cdef inline void _write_word_grams(Grams* grams, bint avx2) noexcept nogil:
             right = words + first + step
             for block in range((count + 7) // 8):
                 keys = load_lanes(right + 8 * block)
-                keys = load_lanes(left + 8 * block) * 0x9E3779B1U + (keys << 13 | keys >> 19) | 0x80000000U
+                keys = load_lanes(left + 8 * block) * 0x9E3779B1U + (keys << 13 | keys >> 19) | word_ngram_bit()
                 store_lanes(out + 8 * block, keys)
             left = out
-        out += sift(grams.sieve, out, count, avx2)
+        out += drop_absent(grams.bloom, out, count, avx2)
     grams.out = out
 
 
@@ -80,13 +80,13 @@ cdef class Featurizer:
     """One worker's scratch space for turning texts into features. Not for sharing between threads."""
 
     def __init__(
-        self, int ngrams=0, int shortest_chars=0, int longest_chars=0, TermValue term_value=PRESENCE,
-        WordTable words=None, bint verbatim=False,
+        self, TokenTable table, int ngrams=0, int shortest_chars=0, int longest_chars=0, TermValue term_value=PRESENCE,
+        WordVectors words=None, bint verbatim=False,
     ):
         self.ngrams, self.shortest_chars, self.longest_chars = ngrams, shortest_chars, longest_chars
         self.term_value, self.words = term_value, words
         self.dimension = 0 if words is None else words.dimension
-        self.tokenizer = Tokenizer.__new__(Tokenizer, verbatim)
+        self.tokenizer = Tokenizer.__new__(Tokenizer, table, verbatim)
         self.row.mean = <double*>reserve(&self._mean, 8 * self.dimension)
 
     def __dealloc__(self):
@@ -103,7 +103,7 @@ cdef class Featurizer:
         cdef uint32_t* words = <uint32_t*>reserve(&self._word_keys, 4 * (total + 8))
         self.row.keys = <uint32_t*>reserve(&self._keys, 4 * (self.row.count + self.ngrams * tokens.count + 8))
         cdef Grams grams = Grams(
-            tokens.hashes, words, tokens.count, self._history, self.ngrams, self.sieve, self.row.keys + self.row.count
+            tokens.hashes, words, tokens.count, self._history, self.ngrams, self.bloom, self.row.keys + self.row.count
         )
         if use_avx2:
             _word_grams_avx2(&grams)
@@ -132,8 +132,10 @@ cdef class Featurizer:
                 edges[chars] = i
                 chars += not is_continuation(word[i])
             edges[chars] = size + 2
+            if chars < SHORTEST_SPELLED_WORD + 2:
+                continue
             keys = <uint32_t*>reserve(&self._keys, 4 * (count + chars * self.longest_chars))
-            for n in range(self.shortest_chars, self.longest_chars + 1 if chars > 3 else 0):
+            for n in range(self.shortest_chars, self.longest_chars + 1):
                 for i in range(chars - n + 1):
                     keys[count] = hash_bytes(&word[edges[i]], edges[i + n] - edges[i]) >> 34
                     count += 1
@@ -156,6 +158,7 @@ cdef class Featurizer:
         cdef Row* row = &self.row
         cdef Tokens* tokens = &self.tokenizer.tokens
         cdef Py_ssize_t i, window, merged = 0
+        cdef bint is_worth_merging
         row.count = row.tokens = row.known_tokens = self._history = 0
         memset(row.mean, 0, 8 * self.dimension)
         while size:
@@ -171,15 +174,17 @@ cdef class Featurizer:
                 self._add_word_grams()
             if self.longest_chars:
                 self._add_char_grams()
-            if row.count > (merged + merged // 2 if size else merged):
+            is_worth_merging = row.count > merged + merged // 2
+            if is_worth_merging or (size == 0 and row.count > merged):
                 self._merge_repeats(merged)
                 merged = row.count
         cdef double share = 1.0 / max(1, row.known_tokens)
         for i in range(self.dimension):
             row.mean[i] *= share
-        for i in range(row.count if self.term_value == LOG_COUNT else 0):
-            if row.values[i] > 1:
-                row.values[i] = 1 + log(row.values[i])
+        if self.term_value == LOG_COUNT:
+            for i in range(row.count):
+                if row.values[i] > 1:
+                    row.values[i] = 1 + log(row.values[i])
         return 0
 
     cdef int adopt(self, const uint32_t* keys, Py_ssize_t count) except -1 nogil:
@@ -229,19 +234,22 @@ cdef class Featurizer:
             self._add_word_grams()
         if self.longest_chars:
             self._add_char_grams()
-        keys, places = np.empty(self.row.count, np.uint32), np.zeros((self.row.count, 4), np.int64)
+        keys, spans = np.empty(self.row.count, np.uint32), np.zeros((self.row.count, 4), np.int64)
         cdef uint32_t[::1] key = keys
-        cdef int64_t[:, ::1] place = places
+        cdef int64_t[:, ::1] span = spans
         for i in range(self.row.count):
             key[i] = self.row.keys[i]
         for n in range(1, self.ngrams + 1):
             for i in range(tokens.count - n + 1):
-                place[done, 0], place[done, 1], done = i, n, done + 1
-        for token in range(tokens.count if self.longest_chars else 0):
+                span[done, 0], span[done, 1], done = i, n, done + 1
+        if not self.longest_chars:
+            return keys, spans
+        for token in range(tokens.count):
             word = (tokens.text + tokens.starts[token])[:token_size(tokens, token)]
             chars = len(word.decode()) + 2
-            if chars > 3 and len(word) <= LONGEST_SPELLED_WORD:
+            if chars >= SHORTEST_SPELLED_WORD + 2 and len(word) <= LONGEST_SPELLED_WORD:
                 for n in range(self.shortest_chars, self.longest_chars + 1):
                     for i in range(chars - n + 1):
-                        place[done, 0], place[done, 1], place[done, 2], place[done, 3], done = token, 1, i, n, done + 1
-        return keys, places
+                        span[done, 0], span[done, 1], span[done, 2], span[done, 3] = token, 1, i, n
+                        done += 1
+        return keys, spans

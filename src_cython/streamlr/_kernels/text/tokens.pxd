@@ -3,6 +3,7 @@ from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
 from ..base.buffers cimport Buffer
 from ..base.simd cimport ONES_THEN_ZEROS, fold_multiply, load64, unlikely
+from .normalize cimport TokenTable
 
 
 cdef struct Tokens:
@@ -15,6 +16,7 @@ cdef struct Tokens:
 @cython.final
 cdef class Tokenizer:
     cdef Tokens tokens
+    cdef TokenTable table
     cdef bint verbatim
     cdef Buffer _text, _starts, _long, _hashes
 

@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 from ..base.buffers cimport reserve
 from ..base.columns cimport Column
-from .normalize cimport PADDING, breaks_word, normalize
+from .normalize cimport PADDING, TokenTable, breaks_word, normalize
 from ..base.simd cimport (
     BIT_COUNTS, SET_BITS, avx2_void, fold_multiply4, lane_numbers, lanes8, load_cut, load_lanes, lower_lanes,
     portable_void, splat_lanes, store_chosen, store_lanes, top_bits, unlikely, use_avx2, wide4, zero_lanes,
@@ -39,7 +39,9 @@ cdef inline bint _is_visible(uint8_t byte) noexcept nogil:
     return _is_within(byte, c"!", c"~")
 
 
-cdef inline void _classify(uint8_t* block, uint64_t* words, uint64_t* kept, bint verbatim, bint avx2) noexcept nogil:
+cdef inline void _classify(
+    uint8_t* block, uint64_t* in_words, uint64_t* kept, bint verbatim, bint avx2
+) noexcept nogil:
     """Among 64 bytes, mark those of words and those of any token. Lower their case, and zero the rest."""
     cdef uint8_t[64] word, token
     cdef int i
@@ -47,7 +49,7 @@ cdef inline void _classify(uint8_t* block, uint64_t* words, uint64_t* kept, bint
         word[i] = -_is_word_byte(block[i], verbatim)
         token[i] = word[i] | -_is_visible(block[i])
         block[i] = token[i] & (block[i] | (0 if verbatim else <uint8_t>(0x20 if _is_letter(block[i]) else 0)))
-    words[0], kept[0] = top_bits(word, avx2), top_bits(token, avx2)
+    in_words[0], kept[0] = top_bits(word, avx2), top_bits(token, avx2)
 
 
 cdef inline void _find_starts(Tokens* tokens, size_t size, bint verbatim, bint avx2) noexcept nogil:
@@ -55,41 +57,40 @@ cdef inline void _find_starts(Tokens* tokens, size_t size, bint verbatim, bint a
     cdef uint32_t* out = tokens.starts
     cdef const uint32_t* set_bits = SET_BITS
     cdef const uint8_t* bit_counts = BIT_COUNTS
-    cdef uint64_t words = 0, kept, bits, in_word
+    cdef uint64_t in_words = 0, kept, bits, continues_word
     # The 8 is read from memory, since GCC would build a constant vector anew for every use.
     cdef lanes8 base = splat_lanes(0), eights = splat_lanes(bit_counts[255])
-    cdef uint32_t[8] places
+    cdef uint32_t[8] positions
     cdef size_t block, byte, i, j
     memset(text + size, c" ", 64)
     for block in range(size // 64 + 1):
-        in_word = words >> 63
-        _classify(text + 64 * block, &words, &kept, verbatim, avx2)
-        bits = kept & ~(words & (words << 1 | in_word))  # all but the later bytes of words
-        # Writing eight places for each byte, needed or not, is cheaper than a loop that guesses its end.
+        continues_word = in_words >> 63
+        _classify(text + 64 * block, &in_words, &kept, verbatim, avx2)
+        bits = kept & ~(in_words & (in_words << 1 | continues_word))  # all but the later bytes of words
+        # Writing eight positions for each byte, needed or not, is cheaper than a loop that guesses its end.
         for i in range(8):
             byte = bits >> 8 * i & 0xFF
             if avx2:
                 store_lanes(out, load_lanes(set_bits + 8 * byte) + base)
                 base += eights
             else:
-                memcpy(places, set_bits + 8 * byte, 32)
+                memcpy(positions, set_bits + 8 * byte, 32)
                 for j in range(8):
-                    out[j] = places[j] + <uint32_t>(64 * block + 8 * i)
+                    out[j] = positions[j] + <uint32_t>(64 * block + 8 * i)
             out += bit_counts[byte]
     tokens.count = out - tokens.starts
     for i in range(16):
         out[i] = size
 
 
-cdef inline void _hash_all(Tokens* tokens, uint32_t* long_ones, bint avx2) noexcept nogil:
-    """The zeros after a token change no short hash, so only a long token needs its end found."""
+cdef inline size_t _hash_short_avx2(Tokens* tokens, uint32_t* long_ones) noexcept nogil:
     cdef const uint8_t* text = tokens.text
     cdef const uint32_t* starts = tokens.starts
     cdef uint64_t* hashes = tokens.hashes
-    cdef size_t block, half, i, size, count = tokens.count, long_count = 0
+    cdef size_t block, half, i, long_count = 0
     cdef lanes8 is_short, numbers = lane_numbers()
     cdef wide4 low, high
-    for block in range((count + 7) // 8 if avx2 else 0):
+    for block in range((<size_t>tokens.count + 7) // 8):
         for half in range(2):
             i = 8 * block + 4 * half
             load_cut(&low, &high, text, starts + i)
@@ -100,14 +101,30 @@ cdef inline void _hash_all(Tokens* tokens, uint32_t* long_ones, bint avx2) noexc
         if unlikely(zero_lanes(&is_short) != 0):
             long_count += store_chosen(long_ones + long_count, &numbers, zero_lanes(&is_short))
         numbers += 8
-    for i in range(0 if avx2 else count):
+    return long_count
+
+
+cdef inline size_t _hash_short(Tokens* tokens, uint32_t* long_ones) noexcept nogil:
+    """Hash the tokens that have the next within 16 bytes, and list the others. Returns how many those are."""
+    cdef const uint8_t* text = tokens.text
+    cdef const uint32_t* starts = tokens.starts
+    cdef uint64_t* hashes = tokens.hashes
+    cdef size_t i, size, count = tokens.count, long_count = 0
+    for i in range(count):
         size = starts[i + 1] - starts[i]
         if unlikely(size > 16):
             long_ones[long_count], long_count = i, long_count + 1
         else:
             hashes[i] = hash_tail(text + starts[i], size, first_state())
+    return long_count
+
+
+cdef inline void _hash_all(Tokens* tokens, uint32_t* long_ones, bint avx2) noexcept nogil:
+    """The zeros after a token change no short hash, so only a long token needs its end found."""
+    cdef size_t i, token, long_count = _hash_short_avx2(tokens, long_ones) if avx2 else _hash_short(tokens, long_ones)
     for i in range(long_count):
-        hashes[long_ones[i]] = hash_bytes(text + starts[long_ones[i]], token_size(tokens, long_ones[i]))
+        token = long_ones[i]
+        tokens.hashes[token] = hash_bytes(tokens.text + tokens.starts[token], token_size(tokens, token))
 
 
 cdef avx2_void _scan_avx2(Tokens* tokens, size_t size, uint32_t* scratch) noexcept nogil:
@@ -127,8 +144,8 @@ cdef portable_void _scan_portable(Tokens* tokens, size_t size, uint32_t* scratch
 cdef class Tokenizer:
     """One worker's tokenizer. A verbatim one splits at white space and changes nothing."""
 
-    def __cinit__(self, bint verbatim=False):
-        self.verbatim = verbatim
+    def __cinit__(self, TokenTable table not None, bint verbatim=False):
+        self.table, self.verbatim = table, verbatim
 
     def __dealloc__(self):
         free(self._text.data)
@@ -140,13 +157,13 @@ cdef class Tokenizer:
         """How many bytes to read next, so that no token is cut."""
         cdef Py_ssize_t end = WINDOW
         while end < size and _is_word_byte(text[end], self.verbatim):
-            if text[end] >= 0xC0 and not self.verbatim and breaks_word(text + end, size - end):
+            if text[end] >= 0xC0 and not self.verbatim and breaks_word(&self.table.characters, text + end, size - end):
                 break
             end += 1
         return min(end, size)
 
     cdef int read(self, const uint8_t* text, Py_ssize_t size) except -1 nogil:
-        size = normalize(text, size, self.verbatim, &self._text)
+        size = normalize(&self.table.characters, text, size, self.verbatim, &self._text)
         self.tokens.text = <uint8_t*>self._text.data
         self.tokens.starts = <uint32_t*>reserve(&self._starts, 4 * (size + 64))
         self.tokens.hashes = <uint64_t*>reserve(&self._hashes, 8 * (size + 8))
@@ -173,9 +190,9 @@ cdef inline size_t _trailing_zeros(const uint8_t* word, size_t size) noexcept no
     return count
 
 
-def hash_words(Column words):
+def hash_words(Column words, TokenTable table):
     """Two hashes for each word: of its exact bytes, and of its token (0 unless it is just one token)."""
-    cdef Tokenizer tokenizer = Tokenizer()
+    cdef Tokenizer tokenizer = Tokenizer(table)
     cdef Tokens* tokens = &tokenizer.tokens
     cdef Py_ssize_t row, i, size
     cdef uint8_t* padded

@@ -1,4 +1,4 @@
-"""Word vectors by token hash. The same table serves a mapped index and a model's folded vectors."""
+"""Word vectors by token hash. The tables serve a mapped index and a model's folded vectors."""
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
@@ -42,6 +42,17 @@ def claim_slots(uint32_t[::1] slots, const uint64_t[::1] hashes, const int64_t[:
             if slots[slot] == 0:
                 slots[slot], first[i] = rows[i] + 1, True
     return firsts.view(bool)
+
+
+def are_claimed(const uint32_t[::1] slots, const uint64_t[::1] hashes, const uint64_t[::1] wanted):
+    marks = np.zeros(wanted.shape[0], np.uint8)
+    cdef uint8_t[::1] mark = marks
+    cdef Py_ssize_t i
+    if hashes.shape[0]:
+        with nogil:
+            for i in range(wanted.shape[0]):
+                mark[i] = slots[_probe(&slots[0], slots.shape[0] - 1, &hashes[0], hashes.shape[0], wanted[i])] != 0
+    return marks.view(bool)
 
 
 def slots_for(hashes, rows=None):
@@ -95,8 +106,27 @@ cdef avx2_void _add_wide_avx2(
     _add_wide(values, width, rows, times, count, total)
 
 
+cdef class WordVectors:
+    """What the tables share."""
+
+    cdef Py_ssize_t find_rows(self, const uint64_t* wanted, size_t count, uint32_t* rows) noexcept nogil:
+        """Write the rows of the hashes that have one, and return how many do."""
+        return 0
+
+    cdef Py_ssize_t add_vectors(
+        self, const uint64_t* hashes, size_t count, double* total, Buffer* memory, Buffer* scratch
+    ) except -1 nogil:
+        """Add the vector of each hash that has one. Returns how many do."""
+        return 0
+
+    def find(self, uint64_t digest):
+        """The row of one hash, or None."""
+        cdef uint32_t row
+        return row if self.find_rows(&digest, 1, &row) else None
+
+
 @cython.final
-cdef class WordTable:
+cdef class WordTable(WordVectors):
     """Row i of `vectors` (float32 or float64) belongs to hashes[i]; `slots` is from claim_slots."""
 
     def __init__(self, hashes, slots, vectors):
@@ -110,8 +140,7 @@ cdef class WordTable:
         self.doubles = vectors.itemsize == 8
         self.dimension = vectors.shape[1]
 
-    cdef Py_ssize_t _find_known(self, const uint64_t* wanted, size_t count, uint32_t* rows) noexcept nogil:
-        """Write the rows of the hashes that have one, and return how many do."""
+    cdef Py_ssize_t find_rows(self, const uint64_t* wanted, size_t count, uint32_t* rows) noexcept nogil:
         cdef size_t i, row, known = 0, mask = self._slots.shape[0] - 1, size = self._hashes.shape[0]
         if size == 0:
             return 0
@@ -132,10 +161,9 @@ cdef class WordTable:
     cdef Py_ssize_t add_vectors(
         self, const uint64_t* hashes, size_t count, double* total, Buffer* memory, Buffer* scratch
     ) except -1 nogil:
-        """Add the vector of each hash that has one. Returns how many do."""
         cdef uint32_t* rows = <uint32_t*>reserve(memory, 8 * count + 32)
         cdef float* times = <float*>rows + count + 8
-        cdef Py_ssize_t i, j, distinct, known = self._find_known(hashes, count, rows)
+        cdef Py_ssize_t i, j, distinct, known = self.find_rows(hashes, count, rows)
         cdef const float* values = <const float*>self.values
         if self.doubles:
             for i in range(known):
@@ -153,7 +181,60 @@ cdef class WordTable:
                 _add_wide(values, self.dimension, rows, times, distinct, total)
         return known
 
-    def find(self, uint64_t digest):
-        """The row of one hash, or None."""
-        cdef uint32_t row
-        return row if self._find_known(&digest, 1, &row) else None
+
+@cython.final
+cdef class CodedWordTable(WordVectors):
+    """Vectors of 8-bit codes, with 5 bytes more for each word.
+
+    The words lie in buckets by the low bits of their hashes. Within its bucket, a word is known by the high 32.
+    """
+
+    def __init__(self, bucket_edges, fingerprints, codes, levels):
+        buckets = len(bucket_edges) - 1
+        has_buckets = buckets > 0 and buckets & (buckets - 1) == 0 and bucket_edges.max() <= len(fingerprints)
+        if not (has_buckets and len(fingerprints) == len(codes) and len(levels) == 256):
+            raise ValueError("the parts of the word table do not fit together")
+        self._edges = self.bucket_edges = bucket_edges
+        self._fingerprints = self.fingerprints = fingerprints
+        self._codes = self.codes = codes
+        self._levels = self.levels = levels
+        self.dimension = codes.shape[1]
+
+    @staticmethod
+    def of(hashes, codes, levels):
+        buckets = 1 << int(len(hashes) // 8).bit_length()
+        bucket_of = (hashes & np.uint64(buckets - 1)).astype(np.uint32)
+        edges = np.append(0, np.cumsum(np.bincount(bucket_of, minlength=buckets))).astype(np.uint32)
+        order = np.argsort(bucket_of, kind="stable")  # frequent words come first in a file, and so in their bucket
+        return CodedWordTable(edges, (hashes >> np.uint64(32)).astype(np.uint32)[order], codes[order], levels)
+
+    cdef Py_ssize_t find_rows(self, const uint64_t* wanted, size_t count, uint32_t* rows) noexcept nogil:
+        cdef size_t i, row, stop, known = 0, mask = self._edges.shape[0] - 2
+        if self._fingerprints.shape[0] == 0:
+            return 0
+        cdef const uint32_t* edges = &self._edges[0]
+        cdef const uint32_t* fingerprints = &self._fingerprints[0]
+        for i in range(count):  # a loop with no branch, so that its cache misses overlap
+            prefetch(fingerprints + edges[wanted[i] & mask])
+        for i in range(count):
+            row, stop = edges[wanted[i] & mask], edges[(wanted[i] & mask) + 1]
+            while row < stop and fingerprints[row] != wanted[i] >> 32:
+                row += 1
+            if row < stop:
+                prefetch(&self._codes[row, 0])
+                rows[known] = row
+                known += 1
+        return known
+
+    cdef Py_ssize_t add_vectors(
+        self, const uint64_t* hashes, size_t count, double* total, Buffer* memory, Buffer* scratch
+    ) except -1 nogil:
+        cdef uint32_t* rows = <uint32_t*>reserve(memory, 4 * count)
+        cdef Py_ssize_t i, j, known = self.find_rows(hashes, count, rows)
+        cdef const float* levels = &self._levels[0]
+        cdef const uint8_t* codes
+        for i in range(known):
+            codes = &self._codes[rows[i], 0]
+            for j in range(self.dimension):
+                total[j] += levels[codes[j]]
+        return known

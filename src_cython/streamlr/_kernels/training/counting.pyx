@@ -4,12 +4,18 @@ cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
 from ..base.simd cimport prefetch
+from ..text.keys cimport word_bit
 
 import numpy as np
 
 
 cdef enum:
     LOOKAHEAD = 24
+
+
+cdef inline bint _holds_another(const uint32_t* slot, uint32_t key) noexcept nogil:
+    # One branch for the two tests: apart, each is often mispredicted, though together they are nearly always false.
+    return min(slot[0] ^ key, slot[1]) != 0
 
 
 @cython.final
@@ -33,7 +39,7 @@ cdef class KeyCounter:
                 return i
             prefetch(table + 2 * (<uint32_t>(keys[min(i + LOOKAHEAD, size - 1)] * 0x9E3779B1U) * slots >> 32))
             slot = <uint32_t>(keys[i] * 0x9E3779B1U) * slots >> 32
-            while min(table[2 * slot] ^ keys[i], table[2 * slot + 1]):
+            while _holds_another(table + 2 * slot, keys[i]):
                 slot = slot + 1 if slot + 1 < slots else 0
             self._size += table[2 * slot + 1] == 0
             table[2 * slot] = keys[i]
@@ -75,4 +81,4 @@ def _swap_kind_order(uint32_t[:] keys):
     """Exchange the kind bits 01 and 11, so that words sort above all else."""
     cdef Py_ssize_t i
     for i in range(keys.shape[0]):
-        keys[i] ^= (keys[i] & 0x40000000U) << 1
+        keys[i] ^= (keys[i] & word_bit()) << 1

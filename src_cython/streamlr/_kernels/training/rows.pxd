@@ -1,4 +1,4 @@
-# Training rows, packed one after another into 32-bit words.
+# Training rows, packed one after another into 32-bit units.
 #
 # Every epoch reads them all, so they are kept small. Features are numbered by frequency, and most of those
 # in a row fit 16 bits. That also sets apart the rare ones, whose weights are worth fetching ahead.
@@ -9,8 +9,8 @@ from ..base.simd cimport prefetch
 
 
 cdef struct Packed:
-    uint32_t size  # in words, with this header
-    uint32_t dense_words, rare_count
+    uint32_t size  # in units, with this header
+    uint32_t dense_units, rare_count
     uint16_t common_count, target_count
     float weight
     # Then the targets, the dense part, the rare features' numbers, the common ones' in 16 bits and, unless
@@ -18,11 +18,11 @@ cdef struct Packed:
 
 
 cdef enum:
-    HEADER_WORDS = 5
+    HEADER_UNITS = 5
 
 
 cdef inline uint32_t* targets_of(const Packed* row) noexcept nogil:
-    return <uint32_t*>row + HEADER_WORDS
+    return <uint32_t*>row + HEADER_UNITS
 
 
 cdef inline float* dense_of(const Packed* row) noexcept nogil:
@@ -30,7 +30,7 @@ cdef inline float* dense_of(const Packed* row) noexcept nogil:
 
 
 cdef inline uint32_t* rare_of(const Packed* row) noexcept nogil:
-    return <uint32_t*>dense_of(row) + row.dense_words
+    return <uint32_t*>dense_of(row) + row.dense_units
 
 
 cdef inline uint16_t* common_of(const Packed* row) noexcept nogil:
@@ -46,7 +46,7 @@ cdef inline float* values_of(const Packed* row) noexcept nogil:
 
 
 cdef inline const float* unpack_dense(const Packed* row, size_t dimension, float* scratch) noexcept nogil:
-    if row.dense_words == dimension:
+    if row.dense_units == dimension:
         return dense_of(row)
     cdef const int16_t* multiples = <const int16_t*>(dense_of(row) + 1)
     cdef float unit = dense_of(row)[0]
@@ -56,8 +56,8 @@ cdef inline const float* unpack_dense(const Packed* row, size_t dimension, float
     return scratch
 
 
-cdef inline size_t unpack_places(const Packed* row, uint32_t width, uint32_t* out) noexcept nogil:
-    """Where each feature starts in a table with `width` cells for each. Returns their count."""
+cdef inline size_t unpack_offsets(const Packed* row, uint32_t width, uint32_t* out) noexcept nogil:
+    """Where each feature starts in a table with `width` numbers for each. Returns their count."""
     cdef const uint32_t* rare = rare_of(row)
     cdef const uint16_t* common = common_of(row)
     cdef size_t i, rare_count = row.rare_count, common_count = row.common_count

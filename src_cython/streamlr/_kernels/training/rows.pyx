@@ -6,7 +6,8 @@ from libc.string cimport memcpy
 
 from ..base.buffers cimport Memory, reserve
 from ..base.columns cimport Column
-from ..text.features cimport Featurizer, Row, is_word_key
+from ..text.features cimport Featurizer, Row
+from ..text.keys cimport is_word
 from ..model.linear cimport standardize
 from ..model.lookup cimport FeatureTable, Slots, locate, probe
 from ..base.simd cimport (
@@ -17,45 +18,71 @@ from ..base.simd cimport (
 import numpy as np
 
 
+# A payload is a feature's number + 1, or 0 for a key that is not in the table.
+cdef inline bint _is_rare(uint32_t payload) noexcept nogil:
+    return payload > 0xFFFF
+
+
+cdef inline bint _is_common(uint32_t payload) noexcept nogil:
+    return 0 < payload <= 0xFFFF
+
+
 cdef inline void _look_up(Slots slots, const Row* row, uint32_t* payloads, bint avx2) noexcept nogil:
     """Each key's payload, or 0 if it is not in the table."""
     cdef size_t i, block, count = row.count
     cdef const uint32_t* keys = row.keys
-    cdef lanes8[3] cells
+    cdef lanes8[3] triples
     if avx2:
         probe(slots, keys, count, payloads, avx2)
         for block in range((count + 7) // 8):
             i = 8 * block
-            gather_triples(cells, slots.cells, payloads + i)
-            store_lanes(payloads + i, cells[1] & equal_lanes(cells[0], load_lanes(keys + i)))
+            gather_triples(triples, slots.data, payloads + i)
+            store_lanes(payloads + i, triples[1] & equal_lanes(triples[0], load_lanes(keys + i)))
     else:
         locate(slots, keys, count, payloads, avx2)
         for i in range(count):
-            payloads[i] = slots.cells[payloads[i] + 1]
+            payloads[i] = slots.data[payloads[i] + 1]
 
 
-cdef inline void _add_features(Slots slots, Row* row, Packed* packed, uint32_t* payloads, bint avx2) noexcept nogil:
-    """A payload is a feature's number + 1. The row's keys are overwritten."""
-    cdef size_t i, block, count = row.count, rare_count = 0, common_count = 0
+cdef inline void _sort_by_size_avx2(
+    const uint32_t* payloads, size_t count, Packed* packed, uint32_t* common
+) noexcept nogil:
+    cdef size_t block, rare_count = 0, common_count = 0
     cdef uint32_t* rare = rare_of(packed)
-    cdef uint32_t* common = row.keys
-    cdef uint32_t live, small, payload
+    cdef uint32_t live, small
     cdef lanes8 lanes, numbers, high
-    _look_up(slots, row, payloads, avx2)
-    for block in range((count + 7) // 8 if avx2 else 0):
+    for block in range((count + 7) // 8):
         lanes, live = load_lanes(payloads + 8 * block), first_lanes(count - 8 * block)
         numbers = lanes - 1U
         high = lanes >> 16
         small = zero_lanes(&high)
         rare_count += store_chosen(rare + rare_count, &numbers, ~small & live)
         common_count += store_chosen(common + common_count, &numbers, small & ~zero_lanes(&lanes) & live)
-    for i in range(0 if avx2 else count):
-        payload = payloads[i]
-        rare[rare_count] = common[common_count] = payload - 1
-        rare_count += payload > 0xFFFF
-        common_count += payload - 1U < 0xFFFF
     packed.rare_count, packed.common_count = rare_count, common_count
 
+
+cdef inline void _sort_by_size(const uint32_t* payloads, size_t count, Packed* packed, uint32_t* common) noexcept nogil:
+    """Write the rare features' numbers to the row, and the common ones' to `common`."""
+    cdef size_t i, rare_count = 0, common_count = 0
+    cdef uint32_t* rare = rare_of(packed)
+    cdef uint32_t payload
+    for i in range(count):  # written to both and counted in one, since a branch would be mispredicted
+        payload = payloads[i]
+        rare[rare_count] = common[common_count] = payload - 1
+        rare_count += _is_rare(payload)
+        common_count += _is_common(payload)
+    packed.rare_count, packed.common_count = rare_count, common_count
+
+
+cdef inline void _add_features(Slots slots, Row* row, Packed* packed, uint32_t* payloads, bint avx2) noexcept nogil:
+    """The row's keys are overwritten."""
+    cdef uint32_t* common = row.keys
+    _look_up(slots, row, payloads, avx2)
+    if avx2:
+        _sort_by_size_avx2(payloads, row.count, packed, common)
+    else:
+        _sort_by_size(payloads, row.count, packed, common)
+    cdef size_t i, count = row.count, common_count = packed.common_count
     cdef uint16_t* narrow = common_of(packed)
     for i in range(common_count):
         narrow[i] = common[i]
@@ -64,10 +91,10 @@ cdef inline void _add_features(Slots slots, Row* row, Packed* packed, uint32_t* 
     if row.values != NULL:
         for i in range(count):
             values[0] = row.values[i]
-            values += payloads[i] > 0xFFFF
+            values += _is_rare(payloads[i])
         for i in range(count):
             values[0] = row.values[i]
-            values += payloads[i] - 1U < 0xFFFF
+            values += _is_common(payloads[i])
     packed.size = <uint32_t*>values - <uint32_t*>packed
 
 
@@ -80,7 +107,7 @@ cdef portable_void _add_features_portable(Slots slots, Row* row, Packed* packed,
 
 
 cdef inline void _add_dense(const float* vector, size_t dimension, Packed* packed) noexcept nogil:
-    if packed.dense_words == dimension:
+    if packed.dense_units == dimension:
         memcpy(dense_of(packed), vector, 4 * dimension)
         return
     cdef int32_t largest_bits = 0  # integers order as the floats do, and the compiler vectorizes their maximum
@@ -89,17 +116,17 @@ cdef inline void _add_dense(const float* vector, size_t dimension, Packed* packe
         largest_bits = max(largest_bits, (<const int32_t*>vector)[i] & 0x7FFFFFFF)
     cdef float unit = max((<float*>&largest_bits)[0] / 32767, 1e-30), half = 0.5, factor = 1 / unit
     cdef int16_t* multiples = <int16_t*>(dense_of(packed) + 1)
-    dense_of(packed)[0], dense_of(packed)[packed.dense_words - 1] = unit, 0
+    dense_of(packed)[0], dense_of(packed)[packed.dense_units - 1] = unit, 0
     for i in range(dimension):
         multiples[i] = <int16_t>(vector[i] * factor + copysignf(half, vector[i]))
 
 
 def pack_rows(
     Featurizer featurizer, Column texts, const float[:, ::1] dense, const uint32_t[:, ::1] keys, FeatureTable table,
-    const float[::1] centre, float scale, bint rounded, const int64_t[::1] target_edges,
-    const uint32_t[::1] targets, const float[::1] weights,
+    const float[::1] centre, float scale, bint rounded, const int64_t[::1] label_edges,
+    const uint32_t[::1] labels, const float[::1] values, const float[::1] weights,
 ):
-    """Pack texts, or else dense rows, which may come with keys. Each payload in `table` is a feature's number + 1.
+    """Pack texts, or else dense rows, which may come with keys. A row has labels, a value, or both.
 
     Dense values are `rounded` to 16 bits. Also returns the number of words met (each once a row),
     of tokens, and of tokens with a vector.
@@ -108,26 +135,31 @@ def pack_rows(
     cdef Memory out = Memory(), scratch = Memory()
     cdef Row* row = &featurizer.row
     cdef Packed* packed
-    cdef uint32_t target_count, dense_words = min(dimension, 1 + (dimension + 1) // 2) if rounded else dimension
+    cdef uint32_t label_count, target_count
+    cdef uint32_t dense_units = min(dimension, 1 + (dimension + 1) // 2) if rounded else dimension
     cdef uint32_t* payloads
     cdef float* vector
-    cdef bint from_text = texts is not None, has_keys = keys is not None and keys.shape[1]
+    cdef bint from_text = texts is not None, has_values = values is not None
+    cdef bint has_keys = keys is not None and keys.shape[1]
     cdef size_t expected_bytes = (texts.ends - texts.starts).sum() * 3 // 4 if from_text else 0
-    featurizer.sieve = table.sieve
+    featurizer.bloom = table.bloom
     with nogil:
-        reserve(&out.buffer, 4 * weights.shape[0] * (dense_words + 8) + expected_bytes)
+        reserve(&out.buffer, 4 * weights.shape[0] * (dense_units + 8) + expected_bytes)
         for index in range(weights.shape[0]):
             if from_text:
                 featurizer.read(texts.cell(index), texts.size(index))
             elif has_keys:
                 featurizer.adopt(&keys[index, 0], keys.shape[1])
-            target_count = target_edges[index + 1] - target_edges[index]
-            reserve(&out.buffer, 4 * (size + HEADER_WORDS + target_count + dense_words + 2 * row.count + 8))
+            label_count = label_edges[index + 1] - label_edges[index]
+            target_count = label_count + 1 if has_values else label_count
+            reserve(&out.buffer, 4 * (size + HEADER_UNITS + target_count + dense_units + 2 * row.count + 8))
             packed = <Packed*>(<uint32_t*>out.buffer.data + size)
-            packed[0] = Packed(0, dense_words, 0, 0, target_count, weights[index])
-            packed.size = HEADER_WORDS + target_count + dense_words
-            for i in range(target_count):
-                targets_of(packed)[i] = targets[target_edges[index] + i]
+            packed[0] = Packed(0, dense_units, 0, 0, target_count, weights[index])
+            packed.size = HEADER_UNITS + target_count + dense_units
+            for i in range(label_count):
+                targets_of(packed)[i] = labels[label_edges[index] + i]
+            if has_values:
+                (<float*>targets_of(packed))[label_count] = values[index]
             if dimension:
                 vector = <float*>reserve(&scratch.buffer, 4 * dimension)
                 if from_text:
@@ -138,19 +170,19 @@ def pack_rows(
                 standardize(vector, &centre[0], scale, dimension)
                 _add_dense(vector, dimension, packed)
             for i in range(row.count):
-                words += is_word_key(row.keys[i])
+                words += is_word(row.keys[i])
             tokens, known_tokens = tokens + row.tokens, known_tokens + row.known_tokens
             payloads = <uint32_t*>reserve(&scratch.buffer, 4 * (row.count + 8))
             if row.count and use_avx2:
-                _add_features_avx2(table.slots, row, packed, payloads)
+                _add_features_avx2(table.layout, row, packed, payloads)
             elif row.count:
-                _add_features_portable(table.slots, row, packed, payloads)
+                _add_features_portable(table.layout, row, packed, payloads)
             size += packed.size
     return out.array(size, np.uint32), (words, tokens, known_tokens)
 
 
 def count_features(
-    const uint32_t[::1] words, const int64_t[::1] row_numbers, bint by_class, uint32_t[:, ::1] counts,
+    const uint32_t[::1] packed, const int64_t[::1] row_numbers, bint by_class, uint32_t[:, ::1] counts,
     int64_t[::1] examples,
 ):
     """Count the rows that have each feature in counts[feature, label], or in column 0 unless `by_class`.
@@ -166,10 +198,10 @@ def count_features(
     cdef size_t i, width = counts.shape[1]
     with nogil:
         for index in range(row_numbers.shape[0]):
-            row = <const Packed*>&words[start]
+            row = <const Packed*>&packed[start]
             start += row.size
             if index + 1 < row_numbers.shape[0]:
-                following = <const Packed*>&words[start]
+                following = <const Packed*>&packed[start]
                 prefetch_rare(following, width, _column_of(following, by_class, &counts[0, 0]))
             column = _column_of(row, by_class, &counts[0, 0])
             common, rare = common_of(row), rare_of(row)

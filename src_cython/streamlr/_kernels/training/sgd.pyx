@@ -4,18 +4,23 @@ cimport cython
 from libc.math cimport sqrtf
 from libc.stdint cimport int64_t, uint32_t
 
-from ..model.linear cimport Sparse, dot, row_factor, sum_cells
-from ..model.losses cimport HINGE, LOGISTIC, PERCEPTRON, SQUARED, Loss, loss_and_gradient
-from .rows cimport Packed, prefetch_rare, targets_of, unpack_dense, unpack_places, values_of
+from ..model.linear cimport SparseRow, dot, row_factor, sum_weights
+from ..model.losses cimport (
+    HINGE, LOGISTIC, NUMBER, ONE_LABEL, PERCEPTRON, PROBABILITY, SEVERAL_LABELS, SQUARED, Loss, loss_and_gradient,
+)
+from .rows cimport Packed, prefetch_rare, targets_of, unpack_dense, unpack_offsets, values_of
 from ..base.simd cimport avx2_void, float8, load8, portable_void, prefetch, splat8, store8, unlikely, use_avx2
 
 import numpy as np
 
 cdef dict LOSSES = {"logistic": LOGISTIC, "hinge": HINGE, "perceptron": PERCEPTRON, "squared": SQUARED}
+cdef dict TARGETS = {
+    "one label": ONE_LABEL, "several labels": SEVERAL_LABELS, "number": NUMBER, "probability": PROBABILITY
+}
 
 
 cdef struct State:
-    float* cells  # outputs + 1 for each feature; see linear.pxd
+    float* table  # outputs + 1 for each feature; see linear.pxd
     float* dense  # outputs x dimension
     float* bias
     size_t features, outputs, dimension
@@ -24,7 +29,7 @@ cdef struct State:
     double bias_rate, l2, l1
     double shrink  # L2 multiplies this one number, not every weight
     double l1_owed  # what L1 would by now have taken from a weight that never reached zero
-    float* cells_paid  # what it has taken from each weight, with its sign
+    float* table_paid  # what it has taken from each weight, with its sign
     float* dense_paid
 
 
@@ -32,11 +37,11 @@ cdef struct Scratch:
     float* scores
     float* step
     float* vector
-    uint32_t* places
+    uint32_t* offsets
 
 
 cdef struct Pass:
-    const uint32_t* words
+    const uint32_t* packed
     const int64_t* starts
     size_t count, steps_done
     double rate, rate_change
@@ -55,11 +60,11 @@ cdef inline float _pay_l1(float weight, float* paid, double owed) noexcept nogil
     return after
 
 
-cdef inline void _pay_feature(State* s, size_t place) noexcept nogil:
-    cdef double owed = s.l1_owed * sqrtf(s.cells[place])
+cdef inline void _pay_feature(State* s, size_t offset) noexcept nogil:
+    cdef double owed = s.l1_owed * sqrtf(s.table[offset])
     cdef size_t k
-    for k in range(place + 1, place + 1 + s.outputs):
-        s.cells[k] = _pay_l1(s.cells[k], s.cells_paid + k, owed)
+    for k in range(offset + 1, offset + 1 + s.outputs):
+        s.table[k] = _pay_l1(s.table[k], s.table_paid + k, owed)
 
 
 cdef inline void _pay_dense(State* s) noexcept nogil:
@@ -78,9 +83,9 @@ cdef void _settle(State* s) noexcept nogil:
     if s.shrink != 1:
         for feature in range(s.features):
             for i in range(feature * width + 1, (feature + 1) * width):
-                s.cells[i] *= s.shrink
+                s.table[i] *= s.shrink
                 if s.l1:
-                    s.cells_paid[i] *= s.shrink
+                    s.table_paid[i] *= s.shrink
         for i in range(s.outputs * s.dimension):
             s.dense[i] *= s.shrink
             if s.l1:
@@ -88,18 +93,20 @@ cdef void _settle(State* s) noexcept nogil:
         s.l1_owed, s.shrink = s.l1_owed * s.shrink, 1
 
 
-cdef inline void _move_cells(float* cells, Sparse row, size_t outputs, const float* step, float factor) noexcept nogil:
+cdef inline void _move_weights(
+    float* table, SparseRow row, size_t outputs, const float* step, float factor
+) noexcept nogil:
     cdef size_t i, k
     cdef float* feature
     cdef float amount = step[0] * factor
     cdef float8 spread
     if outputs == 1 and row.values == NULL:
         for i in range(row.count):
-            feature = cells + row.places[i]
+            feature = table + row.offsets[i]
             feature[1] -= amount * feature[0]
         return
     for i in range(row.count):
-        feature = cells + row.places[i]
+        feature = table + row.offsets[i]
         amount = factor * feature[0] * (1 if row.values == NULL else row.values[i])
         spread = splat8(amount)
         for k in range(0, outputs, 8):  # `step` is zero past the last output
@@ -120,8 +127,9 @@ cdef inline double _visit(State* s, const Packed* row, double rate, Scratch scra
     cdef float* scores = scratch.scores
     cdef float* step = scratch.step
     cdef const float* vector = unpack_dense(row, s.dimension, scratch.vector)
-    cdef Sparse sparse = Sparse(scratch.places, values_of(row), unpack_places(row, s.outputs + 1, scratch.places))
-    cdef float factor = row_factor(sum_cells(s.cells, sparse, s.outputs, scores), s.normalize)
+    cdef size_t count = unpack_offsets(row, s.outputs + 1, scratch.offsets)
+    cdef SparseRow sparse = SparseRow(scratch.offsets, values_of(row), count)
+    cdef float factor = row_factor(sum_weights(s.table, sparse, s.outputs, scores), s.normalize)
     cdef size_t k, i
     cdef bint moves = False
     for k in range(s.outputs):
@@ -140,14 +148,14 @@ cdef inline double _visit(State* s, const Packed* row, double rate, Scratch scra
         step[k] *= size
         moves |= step[k] != 0
     if moves:
-        _move_cells(s.cells, sparse, s.outputs, step, factor)
-        for k in range(s.outputs if s.dimension else 0):
-            if step[k] != 0:
+        _move_weights(s.table, sparse, s.outputs, step, factor)
+        for k in range(s.outputs):
+            if s.dimension and step[k] != 0:
                 _move_dense(s.dense + k * s.dimension, vector, s.dimension, step[k])
     if s.l1:
         s.l1_owed += rate * s.l1 / s.shrink
         for i in range(sparse.count):
-            _pay_feature(s, sparse.places[i])
+            _pay_feature(s, sparse.offsets[i])
         _pay_dense(s)
     if unlikely(s.shrink < 1e-6):
         _settle(s)
@@ -155,7 +163,7 @@ cdef inline double _visit(State* s, const Packed* row, double rate, Scratch scra
 
 
 cdef inline const Packed* _row(const Pass* p, size_t step) noexcept nogil:
-    return <const Packed*>(p.words + p.starts[min(step, p.count - 1)])
+    return <const Packed*>(p.packed + p.starts[min(step, p.count - 1)])
 
 
 cdef inline void _run(State* s, Pass* p) noexcept nogil:
@@ -167,8 +175,8 @@ cdef inline void _run(State* s, Pass* p) noexcept nogil:
         row = _row(p, i + 3)
         for line in range(16, <size_t>min(row.size + 15, 512), 16):
             prefetch(<const uint32_t*>row + line)
-        if s.outputs == 1:  # wider cells are fetched ahead as they are summed
-            prefetch_rare(_row(p, i + 1), 2, s.cells)
+        if s.outputs == 1:  # wider features are fetched ahead as they are summed
+            prefetch_rare(_row(p, i + 1), 2, s.table)
         rate = p.rate + (p.steps_done + i) * p.rate_change
         p.loss += _visit(s, _row(p, i), rate, p.scratch)
 
@@ -188,9 +196,9 @@ cdef float* _address(array):
 
 @cython.final
 cdef class Descent:
-    """Updates the given float32 arrays in place. `cells` must be followed by 8 floats of slack.
+    """Updates the given float32 arrays in place. `table` must be followed by 8 floats of slack.
 
-    With L1, `cells_paid` and `dense_paid` have the shapes of the weights, and l1_owed[0] is kept too.
+    With L1, `table_paid` and `dense_paid` have the shapes of the weights, and l1_owed[0] is kept too.
     """
 
     cdef State state
@@ -199,22 +207,22 @@ cdef class Descent:
     cdef Scratch _scratch
 
     def __init__(
-        self, cells, dense, bias, cells_paid, dense_paid, double[::1] l1_owed, *, str loss, bint independent,
+        self, table, dense, bias, table_paid, dense_paid, double[::1] l1_owed, *, str loss, str targets,
         float cost, bint normalize, double bias_rate, double l2, double l1,
     ):
         scores, step = np.zeros((2, len(bias) + 16), np.float32)
-        vector, places = np.empty(dense.shape[1], np.float32), np.empty(len(cells), np.float32)
-        self._arrays = cells, dense, bias, cells_paid, dense_paid, scores, step, vector, places
-        self._scratch = Scratch(_address(scores), _address(step), _address(vector), <uint32_t*>_address(places))
+        vector, offsets = np.empty(dense.shape[1], np.float32), np.empty(len(table), np.float32)
+        self._arrays = table, dense, bias, table_paid, dense_paid, scores, step, vector, offsets
+        self._scratch = Scratch(_address(scores), _address(step), _address(vector), <uint32_t*>_address(offsets))
         self._l1_owed = l1_owed
         self.state = State(
-            _address(cells), _address(dense), _address(bias), len(cells), len(bias), dense.shape[1],
-            Loss(LOSSES[loss], independent, cost if loss == "hinge" else 0), normalize, bias_rate, l2, l1, 1, 0,
-            _address(cells_paid), _address(dense_paid),
+            _address(table), _address(dense), _address(bias), len(table), len(bias), dense.shape[1],
+            Loss(LOSSES[loss], TARGETS[targets], cost if loss == "hinge" else 0), normalize, bias_rate, l2, l1, 1, 0,
+            _address(table_paid), _address(dense_paid),
         )
 
     def run(
-        self, const uint32_t[::1] words, const int64_t[::1] starts, double loss=0, double rate=0,
+        self, const uint32_t[::1] packed, const int64_t[::1] starts, double loss=0, double rate=0,
         double rate_change=0, size_t steps_done=0,
     ):
         """Visit the rows at `starts`, and return `loss` plus their weighted losses. A rate of 0 only measures.
@@ -223,7 +231,7 @@ cdef class Descent:
         """
         cdef Pass job = Pass(NULL, NULL, starts.shape[0], steps_done, rate, rate_change, self._scratch, loss)
         if job.count:
-            job.words, job.starts = &words[0], &starts[0]
+            job.packed, job.starts = &packed[0], &starts[0]
         self.state.l1_owed = self._l1_owed[0]
         with nogil:
             if use_avx2:

@@ -24,7 +24,7 @@ def derive_seed(uint64_t seed, *path):
 
 
 def ranks(uint64_t first, Py_ssize_t count, uint64_t total, uint64_t seed):
-    """The places of rows first, first + 1, ... in a random order of `total` rows, without storing that order."""
+    """The ranks of rows first, first + 1, ... in a random order of `total` rows, without storing that order."""
     cdef int step, bits = max(int(total - 1).bit_length(), 4)
     cdef uint64_t x, mask = (<uint64_t>1 << bits) - 1
     cdef uint64_t[8] keys = [_random(seed, step) for step in range(8)]
@@ -54,9 +54,9 @@ def shuffle(int64_t[::1] items, uint64_t seed):
             items[i], items[other] = items[other], items[i]
 
 
-def row_starts(const uint32_t[::1] words, const int64_t[:] piece_words, const int64_t[:] piece_rows):
+def row_starts(const uint32_t[::1] packed, const int64_t[:] piece_sizes, const int64_t[:] piece_rows):
     """Where each packed row starts. Each step waits on memory, so several pieces are walked side by side."""
-    cdef int64_t[::1] position = np.cumsum(piece_words) - piece_words, end = np.cumsum(piece_rows)
+    cdef int64_t[::1] position = np.cumsum(piece_sizes) - piece_sizes, end = np.cumsum(piece_rows)
     cdef int64_t[::1] row = np.subtract(end, piece_rows)
     starts = np.empty(np.sum(piece_rows), np.int64)
     cdef int64_t[::1] start = starts
@@ -70,13 +70,13 @@ def row_starts(const uint32_t[::1] words, const int64_t[:] piece_words, const in
                 for piece in range(group, min(group + 16, end.shape[0])):
                     if row[piece] < end[piece]:
                         start[row[piece]], moved = position[piece], True
-                        position[piece] += (<const Packed*>&words[position[piece]]).size
+                        position[piece] += (<const Packed*>&packed[position[piece]]).size
                         row[piece] += 1
     return starts
 
 
-def deal_rows(const uint32_t[::1] words, uint64_t first, uint64_t seed, plan, uint32_t[::1] out):
-    """Copy packed rows to `out`, sorted by a random bucket each. Returns the words and the rows in each bucket.
+def deal_rows(const uint32_t[::1] packed, uint64_t first, uint64_t seed, plan, uint32_t[::1] out):
+    """Copy packed rows to `out`, sorted by a random bucket each. Returns the size and the rows in each bucket.
 
     The plan has `groups` of `width` buckets. Each `stretch` of so many rows goes to one group, and they take turns.
     """
@@ -90,14 +90,14 @@ def deal_rows(const uint32_t[::1] words, uint64_t first, uint64_t seed, plan, ui
     for copying in (False, True):
         cursor, number, position = np.cumsum(totals[0]) - totals[0], first, 0
         with nogil:
-            while position < words.shape[0]:
+            while position < packed.shape[0]:
                 if position == 0 or number % stretch == 0:
                     turn = number // stretch
                     group = (turn + (_random(~seed, turn // groups) >> 32)) % groups
                 bucket = group * width + ((_random(seed, number) >> 32) * width >> 32)
-                size = (<const Packed*>&words[position]).size
+                size = (<const Packed*>&packed[position]).size
                 if copying:
-                    memcpy(&out[cursor[bucket]], &words[position], 4 * size)
+                    memcpy(&out[cursor[bucket]], &packed[position], 4 * size)
                     cursor[bucket] += size
                 else:
                     total[0, bucket] += size

@@ -48,9 +48,9 @@ def loss_curves(runs: dict[str, list[dict[str, float]]]) -> Figure:
     return _legend(axes, named)
 
 
-def precision_recall(figures: dict[str, Any]) -> Figure:
+def precision_recall(metrics: dict[str, Any]) -> Figure:
     axes, named = _axes("Precision and recall", "recall", "precision"), []
-    classes = {label: entry for label, entry in figures["classes"].items() if entry.get("curve")}
+    classes = {label: entry for label, entry in metrics["classes"].items() if entry.get("curve")}
     ranked = sorted(classes, key=lambda label: classes[label]["average_precision"])
     is_crowded = len(classes) > _MOST_NAMED_CURVES
     for label in ranked[::-1] if is_crowded else classes:
@@ -65,8 +65,8 @@ def precision_recall(figures: dict[str, Any]) -> Figure:
     return _legend(axes, named)
 
 
-def reliability(figures: dict[str, Any]) -> Figure:
-    axes, bins = _axes("Reliability", "probability given", "share that was right"), figures["calibration"]["bins"]
+def reliability(metrics: dict[str, Any]) -> Figure:
+    axes, bins = _axes("Reliability", "probability given", "share that was right"), metrics["calibration"]["bins"]
     confidence, accuracy, rows = (
         np.array([entry[key] for entry in bins]) for key in ("confidence", "accuracy", "rows")
     )
@@ -77,8 +77,8 @@ def reliability(figures: dict[str, Any]) -> Figure:
     return _legend(axes, [(line, "this model; a larger dot has more rows"), (ideal, "perfect calibration")])
 
 
-def confusion(figures: dict[str, Any]) -> Figure:
-    counts, labels = np.array(figures["confusion"]), list(map(_literal, figures["labels"]))
+def confusion(metrics: dict[str, Any]) -> Figure:
+    counts, labels = np.array(metrics["confusion"]), list(map(_literal, metrics["labels"]))
     size = (6.0, 4.4) if len(labels) <= 6 else (min(5.5 + len(labels) / 9, 22),) * 2
     axes = _axes("Confusion, as a share of each true label", "predicted", "true", size)
     shares = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))
@@ -96,12 +96,12 @@ def confusion(figures: dict[str, Any]) -> Figure:
     return axes.figure
 
 
-def evaluation_plots(figures: dict[str, Any], history: list[dict[str, float]]) -> dict[str, Figure]:
+def evaluation_plots(metrics: dict[str, Any], history: list[dict[str, float]]) -> dict[str, Figure]:
     plots = {"loss": loss_curves({"": history})}
-    if figures["task"] != "rating":
-        plots |= {"precision_recall": precision_recall(figures), "reliability": reliability(figures)}
-    if figures["task"] == "classes" and figures["confusion"]:
-        plots["confusion"] = confusion(figures)
+    if "classes" in metrics:
+        plots |= {"precision_recall": precision_recall(metrics), "reliability": reliability(metrics)}
+    if "top_confusions" in metrics and metrics["confusion"]:
+        plots["confusion"] = confusion(metrics)
     return plots
 
 

@@ -8,8 +8,9 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
-from streamlr.evaluation import plots, text
-from streamlr.evaluation.judging import Mistake
+from streamlr.display import evaluation as tables
+from streamlr.display import plots
+from streamlr.evaluation.evaluate import Mistake
 from streamlr.model.explaining import Explanation, strongest
 from streamlr.model.model import Model
 from streamlr.system.terminal import Rows, printable
@@ -68,21 +69,21 @@ def _mistakes(model: Model, mistakes: list[Mistake]) -> str:
 
 
 def report_page(
-    model: Model, name: str, inputs: Sequence[str], figures: dict[str, Any], mistakes: list[Mistake]
+    model: Model, name: str, inputs: Sequence[str], metrics: dict[str, Any], mistakes: list[Mistake]
 ) -> bytes:
-    images = (_image(*plot) for plot in plots.evaluation_plots(figures, model.history).items())
+    images = (_image(*plot) for plot in plots.evaluation_plots(metrics, model.history).items())
     features: Rows = [
         (label, "  \u00b7  ".join(e["feature"] for e in entries))
         for label, entries in strongest(model, 12).items()
         if entries
     ]
     sources = ", ".join(os.path.basename(os.path.abspath(path)) for path in inputs)
-    has_labels = figures["task"] != "rating"
+    has_labels = bool(model.labels)
     sections = {
-        "Overall": _table(text.headline_rows(figures), has_heading=False),
+        "Overall": _table(tables.headline_rows(metrics), has_heading=False),
         "Plots": '<div class="plots">' + "\n".join(images) + "</div>",
-        "By label": _table(text.class_rows(figures)) + _table(text.threshold_rows(figures)) if has_labels else "",
-        "Confusions": _table(text.confusion_rows(figures)),
+        "By label": _table(tables.class_rows(metrics)) + _table(tables.threshold_rows(metrics)) if has_labels else "",
+        "Confusions": _table(tables.confusion_rows(metrics)),
         "Strongest features": _table(features, has_heading=False),
         "Most confident mistakes": _mistakes(model, mistakes),
     }
@@ -91,7 +92,7 @@ def report_page(
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{escape(name)}: evaluation</title>",
-        f"<style>{files('streamlr.evaluation').joinpath('report.css').read_text()}</style></head><body>",
+        f"<style>{files('streamlr.display').joinpath('report.css').read_text()}</style></head><body>",
         f'<h1>{escape(name)}</h1><p class="aside">Evaluated on {escape(sources)}</p>',
         *(f"<h2>{title}</h2>\n{body}" for title, body in sections.items() if body),
         "</body></html>\n",

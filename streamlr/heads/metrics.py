@@ -1,19 +1,39 @@
-"""The figures for each kind of model. Each chunk gives sums, which add up to the sums of the whole."""
+"""The metrics of each kind of model. Each chunk gives sums, which add up to the sums of the whole."""
 
 import math
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamlr._kernels.evaluation.tallies import tally_classes, tally_confidence
-from streamlr.evaluation.statistics import mean_interval, wilson_interval
-from streamlr.model.model import LABEL_THRESHOLD
+from streamlr.significance import mean_interval, wilson_interval
 
 CALIBRATION_BINS = 10
 _LARGEST_MATRIX = 1000
 _SMALLEST_PROBABILITY = float(np.finfo(float).eps)
+
+
+class Moments(NamedTuple):
+    """Of predictions and true numbers. They are taken about the means, so that numbers far from 0 keep their digits."""
+
+    rows: int
+    means: np.ndarray
+    products: np.ndarray  # 2 x 2
+
+    @classmethod
+    def of(cls, predicted: np.ndarray, truth: np.ndarray) -> "Moments":
+        pairs = np.array([predicted, truth], float)
+        means = pairs.mean(axis=1)
+        centred = pairs - means[:, None]
+        return cls(len(truth), means, (centred[:, None] * centred).sum(axis=2))
+
+    def plus(self, other: "Moments") -> "Moments":
+        """As in Chan, Golub and LeVeque (1979)."""
+        rows, gap = self.rows + other.rows, other.means - self.means
+        products = self.products + other.products + np.outer(gap, gap) * (self.rows * other.rows / rows)
+        return Moments(rows, self.means + gap * (other.rows / rows), products)
 
 
 @dataclass
@@ -21,11 +41,14 @@ class Sums:
     arrays: dict[str, Any] = field(default_factory=dict)
     confusions: Counter[tuple[int, int]] = field(default_factory=Counter)  # (true, predicted); see class_sums
     unseen: Counter[str] = field(default_factory=Counter)  # labels that the model does not have
+    moments: Moments | None = None
 
     def add(self, other: "Sums") -> None:
         self.arrays = {name: self.arrays.get(name, 0) + array for name, array in other.arrays.items()}
         self.confusions.update(other.confusions)
         self.unseen.update(other.unseen)
+        if other.moments:
+            self.moments = self.moments.plus(other.moments) if self.moments else other.moments
 
 
 def _loss_sums(losses: np.ndarray) -> np.ndarray:
@@ -42,14 +65,15 @@ def class_sums(probabilities: np.ndarray, best: np.ndarray, truth: np.ndarray) -
     wrong = np.flatnonzero(~right)
     counts, confidence, likelihoods = tally_classes(probabilities, best, truth)
     losses = -np.log(np.maximum(likelihoods, _SMALLEST_PROBABILITY))
-    cells, sizes = np.unique(truth[wrong] * np.int64(labels) + best[wrong], return_counts=True)
-    confusions = Counter({divmod(cell, labels): n for cell, n in zip(cells.tolist(), sizes.tolist(), strict=True)})
+    pairs, sizes = np.unique(truth[wrong] * np.int64(labels) + best[wrong], return_counts=True)
+    confusions = Counter({divmod(pair, labels): n for pair, n in zip(pairs.tolist(), sizes.tolist(), strict=True)})
     arrays = {"rows": np.array([rows, rows - len(wrong)]), "loss": _loss_sums(losses)}
     return Sums(arrays | {"calibration": _calibration_sums(confidence, right), "labels": counts}, confusions)
 
 
-def multi_label_sums(probabilities: np.ndarray, best: np.ndarray, truth: np.ndarray, right: np.ndarray) -> Sums:
-    chosen = probabilities >= LABEL_THRESHOLD
+def multi_label_sums(
+    probabilities: np.ndarray, best: np.ndarray, chosen: np.ndarray, truth: np.ndarray, right: np.ndarray
+) -> Sums:
     likelihoods = np.maximum(np.where(truth, probabilities, 1 - probabilities), _SMALLEST_PROBABILITY)
     arrays = {
         "rows": np.array([len(truth), np.count_nonzero(right)]),
@@ -61,13 +85,9 @@ def multi_label_sums(probabilities: np.ndarray, best: np.ndarray, truth: np.ndar
     return Sums(arrays)
 
 
-def rating_sums(predicted: np.ndarray, truth: np.ndarray, right: np.ndarray, origin: float) -> Sums:
-    """Moments are taken about `origin`, which should be near the mean so that they keep their digits."""
-    x, y = predicted.astype(float) - origin, truth.astype(float) - origin
-    moments = np.array([x, y, x * x, y * y, x * y, (x - y) ** 2]).sum(axis=1)
-    return Sums(
-        {"rows": np.array([len(x), np.count_nonzero(right)]), "loss": _loss_sums(np.abs(x - y)), "moments": moments}
-    )
+def rating_sums(predicted: np.ndarray, truth: np.ndarray, right: np.ndarray) -> Sums:
+    arrays = {"rows": np.array([len(truth), np.count_nonzero(right)]), "loss": _loss_sums(np.abs(predicted - truth))}
+    return Sums(arrays, moments=Moments.of(predicted, truth) if len(truth) else None)
 
 
 def _ratios(hits: int, predicted: int, support: int) -> dict[str, Any]:
@@ -78,23 +98,23 @@ def _ratios(hits: int, predicted: int, support: int) -> dict[str, Any]:
     }
 
 
-def _rating_figures(sums: Sums) -> dict[str, Any]:
-    rows = sums.arrays["rows"][0]
-    x, y, xx, yy, xy, square_error = (sums.arrays["moments"] / rows).tolist()
-    spread_x, spread_y = max(0, xx - x * x), max(0, yy - y * y)
+def rating_metrics(sums: Sums) -> dict[str, Any]:
+    assert sums.moments is not None
+    error, square_error, rows = sums.arrays["loss"].tolist()
+    (predicted_variance, covariance), (_, true_variance) = (sums.moments.products / rows).tolist()
+    rounding = 1e-24 * float(np.square(sums.moments.means).max())  # the variance that equal numbers may seem to have
+    both_vary = min(predicted_variance, true_variance) > rounding
     return {
-        "rmse": math.sqrt(square_error),
-        "baseline_rmse": math.sqrt(spread_y),
-        "mae": float(sums.arrays["loss"][0] / rows),
-        "mae_interval": mean_interval(*sums.arrays["loss"].tolist()),
-        "r2": 1 - square_error / spread_y if spread_y > 1e-12 * yy else None,
-        "pearson": (xy - x * y) / math.sqrt(spread_x * spread_y)
-        if min(spread_x - 1e-12 * xx, spread_y - 1e-12 * yy) > 0
-        else None,
+        "rmse": math.sqrt(square_error / rows),
+        "baseline_rmse": math.sqrt(true_variance),
+        "mae": error / rows,
+        "mae_interval": mean_interval(error, square_error, rows),
+        "r2": 1 - square_error / rows / true_variance if true_variance > rounding else None,
+        "pearson": covariance / math.sqrt(predicted_variance * true_variance) if both_vary else None,
     }
 
 
-def _label_figures(sums: Sums, labels: list[str]) -> dict[str, Any]:
+def _label_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
     counts = dict(zip(labels, sums.arrays["labels"].T.tolist(), strict=True))
     counts |= {label: [0, 0, support] for label, support in sums.unseen.items()}
     classes: dict[str, dict[str, Any]] = {
@@ -130,13 +150,13 @@ def _label_figures(sums: Sums, labels: list[str]) -> dict[str, Any]:
     }
 
 
-def _confusion_figures(sums: Sums, labels: list[str]) -> dict[str, Any]:
-    mistakes = [(cell, rows) for cell, rows in sorted(sums.confusions.items()) if cell[0] < len(labels)]
+def _confusion_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
+    mistakes = [(pair, rows) for pair, rows in sorted(sums.confusions.items()) if pair[0] < len(labels)]
     matrix = None
     if len(labels) <= _LARGEST_MATRIX:
         matrix = np.diag(sums.arrays["labels"][0])
-        for cell, rows in mistakes:
-            matrix[cell] = rows
+        for pair, rows in mistakes:
+            matrix[pair] = rows
     commonest = sorted(mistakes, key=lambda mistake: -mistake[1])[:15]
     return {
         "confusion": None if matrix is None else matrix.tolist(),
@@ -144,23 +164,25 @@ def _confusion_figures(sums: Sums, labels: list[str]) -> dict[str, Any]:
     }
 
 
-def figures(sums: Sums, task: str, labels: list[str]) -> dict[str, Any]:
+def accuracy_metrics(sums: Sums) -> dict[str, Any]:
     rows, right = sums.arrays["rows"].tolist()
-    result = {"task": task, "rows": rows, "accuracy": right / rows, "error": (rows - right) / rows}
-    result["accuracy_interval"] = wilson_interval(right, rows)
-    if task == "rating":
-        return result | _rating_figures(sums)
-    result |= _label_figures(sums, labels)
-    if task == "classes":
-        label, entry = max(result["classes"].items(), key=lambda item: item[1]["support"])
-        baseline = {"label": label, "accuracy": entry["support"] / rows, "error": 1 - entry["support"] / rows}
-        return result | {"baseline": baseline} | _confusion_figures(sums, labels)
-    hits, predicted, support = sums.arrays["labels"]
+    shares = {"accuracy": right / rows, "error": (rows - right) / rows}
+    return {"rows": rows} | shares | {"accuracy_interval": wilson_interval(right, rows)}
+
+
+def class_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
+    result, rows = _label_metrics(sums, labels), int(sums.arrays["rows"][0])
+    label, entry = max(result["classes"].items(), key=lambda item: item[1]["support"])
+    baseline = {"label": label, "accuracy": entry["support"] / rows, "error": 1 - entry["support"] / rows}
+    return result | {"baseline": baseline} | _confusion_metrics(sums, labels)
+
+
+def multi_label_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
+    rows, (hits, predicted, support) = int(sums.arrays["rows"][0]), sums.arrays["labels"]
     false_alarms, misses = predicted - hits, support - hits
-    return result | {
+    matrices = np.column_stack([rows - predicted - misses, false_alarms, misses, hits]).reshape(-1, 2, 2)
+    return _label_metrics(sums, labels) | {
         "hamming_loss": int((false_alarms + misses).sum()) / (rows * len(labels)),
         "precision_at_1": int(sums.arrays["top"]) / rows,
-        "confusion": np.column_stack([rows - predicted - misses, false_alarms, misses, hits])
-        .reshape(-1, 2, 2)
-        .tolist(),
+        "confusion": matrices.tolist(),
     }

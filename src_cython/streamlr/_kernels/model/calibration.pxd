@@ -1,0 +1,13 @@
+cimport cython
+
+
+@cython.final
+cdef class Calibration:
+    cdef readonly object slopes, offsets
+    cdef const double[::1] _slopes, _offsets
+
+    cdef inline double logit(self, const float* scores, size_t output) noexcept nogil:
+        return self._slopes[output] * scores[output] + self._offsets[output]
+
+    cdef size_t best_class(self, const float* scores) noexcept nogil
+    cdef _expect_fit(self, const float[:, ::1] scores)

@@ -1,0 +1,19 @@
+# A feature is a 32-bit key whose top bits give its kind: 1 a word n-gram, 01 a word, 00 a character n-gram.
+
+from libc.stdint cimport uint32_t
+
+
+cdef inline uint32_t word_bit() noexcept nogil:
+    return 1U << 30
+
+
+cdef inline uint32_t word_ngram_bit() noexcept nogil:
+    return 1U << 31
+
+
+cdef inline bint is_word(uint32_t key) noexcept nogil:
+    return key & (word_ngram_bit() | word_bit()) == word_bit()
+
+
+cdef inline bint is_word_ngram(uint32_t key) noexcept nogil:
+    return key & word_ngram_bit() != 0

@@ -1,0 +1,69 @@
+"""One label for each row."""
+
+from typing import Any
+
+import numpy as np
+
+from streamlr.heads.base import Answers, Head, Side
+from streamlr.heads.metrics import Sums, class_metrics, class_sums
+from streamlr.options import MAX_LABELS, Recipe
+from streamlr.reading.labels import Batch, Targets
+
+
+class Classes(Head):
+    kind = task = "classes"
+    targets = Targets.ONE_LABEL
+    label_counts = range(3, MAX_LABELS + 1)
+    is_exclusive = True
+
+    @classmethod
+    def fits(cls, recipe: Recipe, labels: int | None) -> bool:
+        return True
+
+    def answers(self, scores: np.ndarray) -> Answers:
+        return Answers(*self.calibration.softmax(scores))
+
+    def as_python(self, answers: Answers) -> list[Any]:
+        return np.array(self.labels, object)[answers.best].tolist()
+
+    def inherited_outputs(self, old: Head) -> tuple[np.ndarray, np.ndarray]:
+        """One score for two labels becomes a score for each, half of it up and half down."""
+        outputs, factors = super().inherited_outputs(old)
+        if old.outputs < len(outputs):
+            factors = np.array([side.sign / 2 for side in old.sides()], np.float32)
+        return outputs, factors
+
+    def right(self, answers: Answers, batch: Batch) -> np.ndarray:
+        return np.equal(np.asarray(answers.best), batch.labels)
+
+    def sums(self, answers: Answers, batch: Batch) -> Sums:
+        return class_sums(answers.values, np.asarray(answers.best), np.minimum(batch.labels, len(self.labels)))
+
+    def metrics(self, sums: Sums) -> dict[str, Any]:
+        return class_metrics(sums, list(self.labels))
+
+
+class TwoClasses(Classes):
+    """The two labels share one score: the log odds of the second."""
+
+    kind = "two classes"
+    label_counts = range(2, 3)
+    rate_factor = 2
+
+    @classmethod
+    def fits(cls, recipe: Recipe, labels: int | None) -> bool:
+        return labels == 2
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    def sides(self) -> list[Side]:
+        return [Side(self.labels[0], 0, -1), Side(self.labels[1], 0, 1)]
+
+    def answers(self, scores: np.ndarray) -> Answers:
+        return Answers(*self.calibration.two_classes(scores))
+
+    @property
+    def positive(self) -> str:
+        return self.labels[1]

@@ -1,0 +1,61 @@
+"""A number for each row."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streamlr.heads.base import Answers, Head, LabelTotals, Side
+from streamlr.heads.metrics import Sums, rating_metrics, rating_sums
+from streamlr.options import Recipe
+from streamlr.reading.labels import Batch, Targets
+
+_SHARE_OF_VARIANCE = 0.001  # by which other scores may differ, and still count as the same
+
+
+class Rating(Head):
+    """The number is the score, taken through the calibration's slope and offset."""
+
+    kind = task = "rating"
+    targets = Targets.NUMBER
+    label_counts = range(1)
+    tuning_metric = "rmse"
+    gated_metrics = frozenset({"accuracy", "rmse", "mae"})
+
+    @classmethod
+    def fits(cls, recipe: Recipe, labels: int | None) -> bool:
+        return recipe.loss == "squared"
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    def sides(self) -> list[Side]:
+        return [Side("lower", 0, -1), Side("higher", 0, 1)]
+
+    def answers(self, scores: np.ndarray) -> Answers:
+        return Answers(scores * self.calibration.slopes + self.calibration.offsets, None)
+
+    def as_python(self, answers: Answers) -> list[Any]:
+        return answers.values[:, 0].tolist()
+
+    def chosen(self, answers: Answers) -> np.ndarray:
+        return np.zeros((len(answers.values), 0), bool)
+
+    def first_bias(self, totals: LabelTotals) -> float:
+        return totals.mean_value
+
+    def is_close(self, exact: np.ndarray, other: np.ndarray, factors: Sequence[float] = (1,)) -> bool:
+        return bool(np.mean(np.square(exact - other, dtype=float)) <= _SHARE_OF_VARIANCE * exact.var(dtype=float))
+
+    def right(self, answers: Answers, batch: Batch) -> np.ndarray:
+        return np.rint(answers.values[:, 0]) == np.rint(np.asarray(batch.values))
+
+    def sums(self, answers: Answers, batch: Batch) -> Sums:
+        return rating_sums(answers.values[:, 0], np.asarray(batch.values), self.right(answers, batch))
+
+    def metrics(self, sums: Sums) -> dict[str, Any]:
+        return rating_metrics(sums)
+
+    def severity(self, answers: Answers, batch: Batch) -> np.ndarray:
+        return np.abs(answers.values[:, 0] - batch.values)

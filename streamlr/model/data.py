@@ -1,0 +1,98 @@
+"""What a model consists of, and how that lies in its file. See docs/formats.md."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+
+from streamlr.heads import head_type, read_head
+from streamlr.heads.base import Head
+from streamlr.model.scorers import SCORERS
+from streamlr.model.scorers.base import Scorer
+from streamlr.options import Recipe, expect_no_others
+from streamlr.reading.layout import Layout
+from streamlr.system.sections import Sections, SectionWriter
+
+if TYPE_CHECKING:
+    from streamlr.vectors.index import Vectors
+
+
+class Training(NamedTuple):
+    """What training saw."""
+
+    rows: int
+    label_rows: list[int]
+    unknown_rate: float | None  # of the words of new rows
+    mean_rating: float | None
+    learning_rate: float
+    history: list[dict[str, float]]
+    # Of held-out rows, where there were any.
+    held_out_rows: int | None = None
+    confidence: float | None = None
+    accuracy: float | None = None
+    predicted_shares: list[float] | None = None
+
+    def as_facts(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in self._asdict().items()
+            if value is not None or name not in self._field_defaults
+        }
+
+    @classmethod
+    def from_facts(cls, facts: dict[str, Any], labels: int) -> "Training":
+        training = cls(**facts)
+        shares = training.label_rows if training.predicted_shares is None else training.predicted_shares
+        numbers = [training.rows, training.learning_rate, *training.label_rows, *shares]
+        optional = (training.unknown_rate, training.held_out_rows, training.confidence, training.accuracy)
+        numbers += [number for number in optional if number is not None]
+        numbers += [entry[name] for entry in training.history for name in ("epoch", "train_loss", *training.history[0])]
+        has_sizes = len(training.label_rows) == len(shares) == labels and training.rows and training.history
+        has_lists = all(type(value) is list for value in (training.label_rows, shares, training.history))
+        if not (
+            has_sizes and has_lists and all(type(number) in (int, float) and 0 <= number < 1e300 for number in numbers)
+        ):
+            raise ValueError("its record of training is malformed")
+        return training
+
+
+class ModelData(NamedTuple):
+    """Built whole, and never changed."""
+
+    scorer: Scorer
+    head: Head
+    recipe: Recipe
+    layout: Layout
+    training: Training
+
+    def write(self, file: BinaryIO) -> None:
+        writer = SectionWriter(file, "model")
+        scorer_facts, arrays = self.scorer.stored()
+        for name, array in arrays.items():
+            writer.add(name, array)
+        writer.finish(
+            {
+                "scorer": scorer_facts,
+                "head": self.head.as_facts(),
+                "recipe": asdict(self.recipe),
+                "layout": self.layout.as_facts(),
+                "training": self.training.as_facts(),
+            }
+        )
+
+    @classmethod
+    def read(cls, sections: Sections, vectors: "Vectors | None" = None) -> "ModelData":
+        sections.verify()
+        with sections.expecting_sense():
+            if sections.is_outdated:
+                from streamlr import migration
+
+                return migration.model_data(sections, vectors)
+            facts, options = sections.facts, dict(sections.facts["recipe"])
+            if facts.keys() != set(cls._fields) or facts["scorer"]["kind"] not in SCORERS:
+                raise ValueError("it has a kind of scorer, or facts, that this streamlr does not know")
+            head, recipe = read_head(facts["head"]), Recipe.take(options)
+            expect_no_others(options)
+            if not isinstance(head, head_type(recipe, len(head.labels))):
+                raise ValueError("its head does not fit its options")
+            scorer = SCORERS[facts["scorer"]["kind"]].read(sections, recipe, head.outputs, vectors)
+            training = Training.from_facts(facts["training"], len(head.labels))
+            return cls(scorer, head, recipe, Layout.from_facts(facts["layout"]), training)

@@ -1,0 +1,85 @@
+"""What every scorer offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from streamlr._kernels.base.columns import Column
+from streamlr._kernels.model.calibration import Calibration
+from streamlr._kernels.text.normalize import TokenTable
+from streamlr.heads.base import Side
+from streamlr.options import Recipe
+from streamlr.system.sections import Sections
+
+if TYPE_CHECKING:
+    from streamlr.vectors.index import Vectors
+
+
+class Share(NamedTuple):
+    """What some neighbouring tokens add to a score."""
+
+    kind: str
+    first_token: int
+    tokens: int
+    amount: float
+
+
+class Breakdown(NamedTuple):
+    """The bias and the shares add up to the score."""
+
+    tokens: list[bytes]
+    shares: list[Share]
+    bias: float
+
+
+class Scorer(ABC):
+    """It never changes, so any number of threads may share one."""
+
+    kind: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def token_table(self) -> TokenTable: ...
+
+    @property
+    @abstractmethod
+    def knows_words(self) -> bool:
+        """Whether its counts of unknown words mean anything."""
+
+    @property
+    def reads_dense_rows(self) -> bool:
+        return False
+
+    @abstractmethod
+    def scores(self, features: Column | np.ndarray, word_counts: np.ndarray | None = None) -> np.ndarray:
+        """For a chunk of texts or dense rows. word_counts[row] gets the row's words, and how many are unknown."""
+
+    @abstractmethod
+    def best_class(self, text: bytes, calibration: Calibration) -> int:
+        """The label of one short text, as quickly as can be."""
+
+    @abstractmethod
+    def breakdown(self, text: bytes, output: int) -> Breakdown: ...
+
+    @abstractmethod
+    def strongest(self, sides: Sequence[Side], count: int) -> list[list[tuple[str, float]]]:
+        """For each side, the spellings of the features that add most to its score, with what they add."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """For `info`."""
+
+    def index(self) -> "Vectors | None":
+        """The index that it needs beside its file, if any. Raises DataError if that cannot be had."""
+        return None
+
+    @abstractmethod
+    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """The facts and the sections of its file."""
+
+    @classmethod
+    @abstractmethod
+    def read(cls, sections: Sections, recipe: Recipe, outputs: int, vectors: "Vectors | None") -> Self:
+        """Checks every shape. `vectors` is where the index is now, if it needs one."""

@@ -1,0 +1,234 @@
+"""The flat linear scorer: a weight for each n-gram and output, and perhaps a dense part."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from streamlr._kernels.base.columns import Column
+from streamlr._kernels.model.calibration import Calibration
+from streamlr._kernels.model.scoring import LinearKernel
+from streamlr._kernels.text.keys import are_character_ngrams
+from streamlr._kernels.text.normalize import TokenTable, token_table
+from streamlr._kernels.text.tokens import hash_words
+from streamlr._kernels.text.words import WordVectors
+from streamlr.errors import DataError
+from streamlr.heads.base import Side
+from streamlr.model.features import TextFeatures, Trace
+from streamlr.model.scorers.base import Breakdown, Scorer, Share
+from streamlr.model.scorers.dense_part import DensePart
+from streamlr.model.weights import STORES
+from streamlr.model.weights.store import FeatureWeights, WeightStore
+from streamlr.options import Recipe
+from streamlr.system.sections import Sections, expect_finite
+
+if TYPE_CHECKING:
+    from streamlr.vectors.index import Vectors
+
+
+def strongest_features(
+    runs: Iterable[FeatureWeights], sides: Sequence[Side], count: int
+) -> list[list[tuple[int, float]]]:
+    """For each side, the keys that add most to its score and what they add, strongest first."""
+    outputs, signs = np.array([side.output for side in sides]), np.array([[side.sign] for side in sides], np.float32)
+    keys, strengths = np.zeros((len(sides), 0), np.uint32), np.zeros((len(sides), 0), np.float32)
+    for run in runs:
+        pulls = run.scaled.T[outputs] * signs
+        weakest = strengths.min(axis=1, keepdims=True) if strengths.shape[1] == count else 0
+        contenders = np.flatnonzero((pulls > weakest).any(axis=0))
+        strengths = np.hstack([strengths, pulls[:, contenders]])
+        keys = np.hstack([keys, np.broadcast_to(run.keys[contenders], (len(sides), len(contenders)))])
+        if strengths.shape[1] > count:
+            top = np.argpartition(-strengths, count, axis=1)[:, :count]
+            keys, strengths = np.take_along_axis(keys, top, 1), np.take_along_axis(strengths, top, 1)
+    order = np.lexsort((keys, -strengths))
+    rows = zip(
+        np.take_along_axis(keys, order, 1).tolist(), np.take_along_axis(strengths, order, 1).tolist(), strict=True
+    )
+    return [[(key, pull) for key, pull in zip(*row, strict=True) if pull > 0] for row in rows]
+
+
+class FlatScorer(Scorer):
+    kind = "flat"
+
+    def __init__(
+        self,
+        features: TextFeatures,
+        store: WeightStore,
+        bias: np.ndarray,
+        dense: DensePart,
+        spellings: dict[int, str] | None = None,
+        vectors: "Vectors | None" = None,
+    ) -> None:
+        self.features, self.store, self.bias, self.dense = features, store, bias, dense
+        self.spellings, self._vectors = spellings or {}, vectors
+
+    @property
+    def token_table(self) -> TokenTable:
+        return self.features.token_table
+
+    @property
+    def knows_words(self) -> bool:
+        return bool(self.features.options.ngrams or self.dense.index_id)
+
+    @property
+    def reads_text(self) -> bool:
+        return self.dense.index_id is not None or not self.dense.dimension
+
+    @property
+    def reads_dense_rows(self) -> bool:
+        return self.dense.dimension > 0 and not len(self.store)
+
+    def index(self) -> "Vectors | None":
+        return self._index
+
+    @cached_property
+    def _index(self) -> "Vectors | None":
+        if self.dense.index_id is None or self.dense.folded is not None:
+            return None
+        from streamlr.vectors.index import Vectors
+
+        try:
+            given = self._vectors or Vectors(self.dense.index_path or "")
+        except (OSError, ValueError) as error:
+            if isinstance(error, DataError):
+                raise
+            raise DataError(
+                f"the model needs its index, {self.dense.index_path}; if it moved, pass --vectors"
+            ) from None
+        vectors = given.matching(self.dense.index_id, self.token_table)
+        if vectors is None or vectors.dimension != self.dense.dimension:
+            raise DataError(f"{given.path} is not the index that the model was trained with; see --vectors")
+        return vectors
+
+    def _kernel(self, words: WordVectors | None, is_folded: bool) -> LinearKernel:
+        store, dense, normalize = self.store, self.dense, self.features.options.normalize
+        weights = None if is_folded else dense.weights
+        new_featurizer = partial(self.features.featurizer, words)
+        return LinearKernel(
+            new_featurizer, store.table, store.coded, normalize, self.bias, weights, dense.centre, dense.scale
+        )
+
+    @cached_property
+    def _text_kernel(self) -> LinearKernel:
+        if not self.reads_text:
+            raise DataError("the model was trained on dense features, so its input must go through `featurize` too")
+        if self.dense.folded is not None:
+            return self._kernel(self.dense.folded, is_folded=True)
+        return self._kernel(self._index.by_token if self._index else None, is_folded=False)
+
+    @cached_property
+    def _dense_kernel(self) -> LinearKernel:
+        return self._kernel(None, is_folded=False)
+
+    def scores(self, features: Column | np.ndarray, word_counts: np.ndarray | None = None) -> np.ndarray:
+        if isinstance(features, Column):
+            scores = self._text_kernel.score_texts(features, word_counts)
+            if self._index:
+                self._index.expect_unchanged()
+            return scores
+        if not self.reads_dense_rows or features.shape[1] != self.dense.dimension:
+            wanted = f"{self.dense.dimension} numbers a row" if self.reads_dense_rows else "text"
+            raise DataError(f"the input is dense features, {features.shape[1]} a row, but the model needs {wanted}")
+        return self._dense_kernel.score_dense(features)
+
+    def scores_of_keys(self, keys: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """For rows that are given as feature keys and mean vectors."""
+        return self._dense_kernel.score_dense(vectors, keys)
+
+    def best_class(self, text: bytes, calibration: Calibration) -> int:
+        best = self._text_kernel.best_class(text, calibration)
+        if self._index:
+            self._index.expect_unchanged()
+        return best
+
+    def breakdown(self, text: bytes, output: int) -> Breakdown:
+        trace = self.features.trace(text)
+        shares = [*self._ngram_shares(trace, output), *self._vector_shares(trace.tokens, output)]
+        return Breakdown(trace.tokens, shares, float(self.bias[output]))
+
+    def _ngram_shares(self, trace: Trace, output: int) -> Iterator[Share]:
+        repeats = Counter(trace.keys.tolist())
+        slots = self.store.table.find(np.fromiter(repeats, np.uint32))
+        amounts: dict[int, float] = {}
+        squared_length = 0.0
+        for run in self.store.runs(slots[slots > 0]):
+            counts = np.array([repeats[key] for key in run.keys.tolist()], float)
+            values = self.features.term_values(counts)
+            amounts |= zip(run.keys.tolist(), (values * run.scaled[:, output] / counts).tolist(), strict=True)
+            squared_length += float(values**2 @ run.squared_scales)
+        length = squared_length**0.5 if self.features.options.normalize and squared_length > 0 else 1
+        for key, (first, count, _, characters) in zip(trace.keys.tolist(), trace.spans.tolist(), strict=True):
+            if key in amounts:
+                kind = "spelling" if characters else "word" if count == 1 else "n-gram"
+                yield Share(kind, first, count, amounts[key] / length)
+
+    def _vector_shares(self, tokens: list[bytes], output: int) -> Iterator[Share]:
+        table = self._index.by_token if self._index else self.dense.folded
+        if table is None:
+            return
+        hashes = hash_words(Column.of([*tokens]), self.token_table)[0].tolist()
+        rows = {digest: row for digest in set(hashes) if (row := table.find(digest)) is not None}
+        if self._index:
+            scores = list(self.dense.word_scores(self._index.matrix[list(rows.values())]))
+        else:
+            scores = [self.dense.folded_scores(row) for row in rows.values()]
+        amounts = {digest: float(word_scores[output]) for digest, word_scores in zip(rows, scores, strict=True)}
+        known = [token for token, digest in enumerate(hashes) if digest in amounts]
+        for token in known:
+            yield Share("vector", token, 1, amounts[hashes[token]] / len(known))
+
+    def is_listed(self, keys: np.ndarray) -> np.ndarray:
+        """Whole words say more than pieces of them, so pieces are listed only where there are no words."""
+        return ~are_character_ngrams(keys) if self.features.options.ngrams else np.ones(len(keys), bool)
+
+    def strongest(self, sides: Sequence[Side], count: int) -> list[list[tuple[str, float]]]:
+        keys = np.fromiter(self.spellings, np.uint32)
+        slots = self.store.table.find(keys[self.is_listed(keys)])
+        found = strongest_features(self.store.runs(slots[slots > 0]), sides, count)
+        return [[(self.spellings[key], pull) for key, pull in side] for side in found]
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "features": len(self.store),
+            "weights": self.store.kind,
+            "nonzero_weights": self.store.nonzero_weights(),
+            "token_table": self.token_table.number,
+            "vectors": self.dense.describe() if self.dense.dimension else None,
+        }
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        dense_facts, dense_arrays = self.dense.stored()
+        lines = "".join(f"{spelling}\n" for spelling in self.spellings.values()).encode()
+        spelled: dict[str, np.ndarray] = {
+            "spelled_keys": np.fromiter(self.spellings, np.uint32),
+            "spellings": np.frombuffer(lines, np.uint8),
+        }
+        facts = {
+            "kind": self.kind,
+            "weights": self.store.kind,
+            "token_table": self.token_table.number,
+            "dense": dense_facts,
+        }
+        return facts, self.store.arrays() | {"bias": self.bias} | dense_arrays | spelled
+
+    @classmethod
+    def read(cls, sections: Sections, recipe: Recipe, outputs: int, vectors: "Vectors | None") -> Self:
+        facts = sections.facts["scorer"]
+        if facts.keys() != {"kind", "weights", "token_table", "dense"} or facts["weights"] not in STORES:
+            raise ValueError("its scorer has facts that this streamlr does not know")
+        bias = sections.array("bias", np.float32, (outputs,))
+        lines = sections.array("spellings", np.uint8, (None,)).tobytes().decode().split("\n")[:-1]
+        spellings = dict(zip(sections.array("spelled_keys", np.uint32, (None,)).tolist(), lines, strict=True))
+        features = TextFeatures(recipe, token_table(facts["token_table"]))
+        store = STORES[facts["weights"]].read(sections, outputs)
+        scorer = cls(features, store, bias, DensePart.read(sections, facts["dense"], outputs), spellings, vectors)
+        scorer.expect_sound()
+        return scorer
+
+    def expect_sound(self) -> None:
+        """Raises ValueError for what no training gives."""
+        expect_finite(self.bias)
+        self.dense.expect_sound()

@@ -1,0 +1,46 @@
+"""Stand-ins for old labels that the rows of a continued run lack.
+
+Rows of one new label alone would teach the model to give that label to everything. So rows of random
+features, each as frequent as it was in the old rows, are mixed in under the old model's own answers.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamlr.model.data import Training
+from streamlr.reading.records import rows_that_fit
+from streamlr.training.blocks import Rows
+from streamlr.training.continuing import Inheritance
+from streamlr.training.defaults import dense_length
+from streamlr.training.packing import Packer
+from streamlr.training.seeds import Use, seed_for
+
+_MOST_ROWS, _MOST_PER_NEW_ROW, _LONGEST_ROW = 50_000, 3, 2000
+_ROW_WEIGHT = 0.5
+_VECTOR_SPREAD = 2  # real vectors vary mostly along a few directions, and further there than even noise does
+
+
+def _lacks_old_labels(before: Training, old_numbers: np.ndarray, label_rows: np.ndarray) -> bool:
+    """Whether labels that were a quarter of the old rows now have under a tenth of their share."""
+    shares = np.array(before.label_rows) / before.rows
+    return shares[label_rows[old_numbers] < shares * label_rows.sum() / 10].sum() > 0.25
+
+
+def replay(inheritance: Inheritance, label_rows: np.ndarray, packer: Packer) -> Iterator[Rows]:
+    """No rows if no label is lacking."""
+    (old, old_head, before), slots = inheritance.start, inheritance.slots
+    old_numbers = np.array([packer.head.labels.index(label) for label in old_head.labels], np.uint32)
+    if not old_head.is_exclusive or not _lacks_old_labels(before, old_numbers, label_rows):
+        return
+    chance = np.random.default_rng(seed_for(packer.recipe.seed, Use.REPLAY))
+    cumulative = np.cumsum(old.store.frequencies_at(slots) / before.rows)
+    length, centre = min(_LONGEST_ROW, round(cumulative[-1]) if len(slots) else 0), old.dense.centre
+    spread = _VECTOR_SPREAD * dense_length(len(slots) > 0) / max(1, len(centre)) ** 0.5 / old.dense.scale
+    remaining = min(_MOST_ROWS, _MOST_PER_NEW_ROW * label_rows.sum(), before.rows)
+    while count := min(remaining, rows_that_fit(length + len(centre) + old_head.outputs)):
+        keys = inheritance.keys[np.searchsorted(cumulative, chance.random((count, length)) * cumulative[-1:])]
+        vectors = chance.normal(centre, spread, (count, len(centre))).astype(np.float32)
+        answers = old_head.answers(old.scores_of_keys(keys, vectors))
+        yield packer.stand_ins(keys, vectors, old_numbers[answers.best], _ROW_WEIGHT)
+        remaining -= count

@@ -1,0 +1,16 @@
+"""One independent stream of random numbers for each use."""
+
+from enum import IntEnum
+
+from streamlr._kernels.training.shuffling import derive_seed
+
+
+class Use(IntEnum):
+    DEALING = 1
+    EPOCH = 2
+    SHARD_EPOCH = 3
+    REPLAY = 4
+
+
+def seed_for(seed: int, use: Use, *numbers: int) -> int:
+    return derive_seed(seed, use, *numbers)

@@ -1,0 +1,132 @@
+"""Making a model small: as far as held-out scores allow, or to a size that is given."""
+
+import json
+import math
+from bisect import bisect_left
+from dataclasses import replace
+
+import numpy as np
+
+from streamlr._kernels.base.columns import Column, join
+from streamlr.errors import OptionError
+from streamlr.heads.base import Head
+from streamlr.model.scorers.base import Scorer
+from streamlr.model.scorers.dense_part import DensePart, WordScores
+from streamlr.model.scorers.flat import FlatScorer
+from streamlr.model.weights.dense import DenseStore
+from streamlr.model.weights.store import WeightStore
+from streamlr.options import Recipe, size_in_bytes
+from streamlr.reading.labels import Batch
+from streamlr.training.descent import Descended
+from streamlr.training.job import HeldOut
+from streamlr.training.pruning import Pruner
+
+MOST_FOLDED_BYTES = 256 << 20  # as 32-bit scores; past that, a model refers to its index
+SMALL_BYTES = 1 << 20  # weights or folded scores of up to this size are left exact
+SPELLINGS_SHARE = 0.05  # of a size that is given
+_SAMPLE_ROWS, _SAMPLE_BYTES, _SAMPLE_SCORES = 3000, 3 << 20, 1 << 20
+_SHARES = [*np.geomspace(0.003, 0.6, 62).tolist(), 1.0]  # of the weights, that may be kept
+_SHARES_FOR_A_SIZE = [0.0, *np.geomspace(1e-5, 1, 510).tolist()]
+_FACTORS = (1, 0.98, 0.96, 0.93)  # fewer features make a row shorter and its scores larger, which calibration undoes
+
+
+class Sample:
+    """Some rows in memory, on which to compare a small scorer with the exact one."""
+
+    def __init__(self, rows: HeldOut, head: Head) -> None:
+        corpus, subset = rows
+        affordable = min(_SAMPLE_BYTES * corpus.rows // (corpus.text_bytes + 1), _SAMPLE_SCORES // head.outputs)
+
+        def copied(batch: Batch, _: np.ndarray) -> Batch:
+            return replace(batch, features=join([batch.features]))
+
+        self._batches = list(corpus.map(copied, subset.first(max(1, min(_SAMPLE_ROWS, affordable)))))
+        self._head = head
+
+    def scores(self, scorer: Scorer) -> np.ndarray:
+        return np.concatenate([scorer.scores(batch.features) for batch in self._batches])
+
+    def keys(self, fit: Descended) -> np.ndarray:
+        texts = (batch.features for batch in self._batches if isinstance(batch.features, Column))
+        return np.unique(np.concatenate([fit.features.featurizer().sparse(column)[1] for column in texts]))
+
+    def calibrated(self, exact: np.ndarray) -> Head:
+        wanted = np.concatenate([self._head.wanted_probabilities(batch) for batch in self._batches])
+        return self._head.calibrated(exact, wanted)
+
+
+def _is_worth_pruning(fit: Descended, recipe: Recipe) -> bool:
+    """With one output, a feature's key takes more room than its weight; and the exact store is the fastest."""
+    if recipe.exact_weights or not len(fit.weights.keys):
+        return False
+    return bool(recipe.l1) or (fit.weights.outputs > 1 and fit.weights.table.nbytes > SMALL_BYTES)
+
+
+def share_to_keep(fit: Descended, head: Head, recipe: Recipe, rows: HeldOut, calibrates: bool) -> float | None:
+    """The least share of the weights that leaves the rows' probabilities as they are; None to keep them exact."""
+    if not _is_worth_pruning(fit, recipe):
+        return None
+    sample, pruner = Sample(rows, head), Pruner(fit.weights, head, fit.training.label_rows)
+    met = fit.weights.take(np.isin(fit.weights.keys, sample.keys(fit)))  # no others change the sample's scores
+    exact = sample.scores(fit.scorer(DenseStore.of(met)))
+    judge, factors = (sample.calibrated(exact), _FACTORS) if calibrates else (head, _FACTORS[:1])
+
+    def is_enough(share: float) -> bool:
+        store = pruner.store(pruner.threshold(share), met)
+        return store is None or judge.is_close(exact, sample.scores(fit.scorer(store)), factors)
+
+    least = bisect_left(_SHARES, True, key=is_enough)
+    return _SHARES[least] if least < len(_SHARES) else None
+
+
+def _folded_words(fit: Descended) -> int:
+    words = int(np.count_nonzero(fit.vectors.by_token.hashes)) if fit.vectors else 0
+    return words if 4 * words * len(fit.bias) <= MOST_FOLDED_BYTES else 0
+
+
+def _room_for_weights(fit: Descended, head: Head, size: int, layout_bytes: int) -> int:
+    """What is left of the size after all else in the file, by estimates that err on the large side."""
+    facts = 4096 + layout_bytes + len(json.dumps([head.labels, fit.training.history])) + 90 * len(head.labels)
+    arrays = fit.dense.weights.nbytes + fit.dense.centre.nbytes + fit.bias.nbytes
+    words = _folded_words(fit)
+    return (
+        size - facts - arrays - (words * (5 + head.outputs) + 2048 if words else 0) - math.ceil(SPELLINGS_SHARE * size)
+    )
+
+
+def weight_store(fit: Descended, head: Head, recipe: Recipe, share: float | None, layout_bytes: int) -> WeightStore:
+    pruner = Pruner(fit.weights, head, fit.training.label_rows) if share is not None or recipe.max_size else None
+    store: WeightStore | None = pruner.store(pruner.threshold(share)) if pruner and share is not None else None
+    if store is None or store.nbytes > 1.25 * (fit.weights.table.nbytes + fit.weights.keys.nbytes):
+        store = DenseStore.of(fit.weights)
+    if not (pruner and recipe.max_size):
+        return store
+    size = size_in_bytes(recipe.max_size)
+    room = _room_for_weights(fit, head, size, layout_bytes)
+    if store.nbytes <= room:
+        return store
+
+    def is_too_large(share: float) -> bool:
+        store = pruner.store(pruner.threshold(share))
+        return store is None or store.nbytes > room
+
+    fitting = bisect_left(_SHARES_FOR_A_SIZE, True, key=is_too_large) if len(fit.weights.keys) else 0
+    store = pruner.store(pruner.threshold(_SHARES_FOR_A_SIZE[fitting - 1])) if fitting else None
+    if not store:
+        raise OptionError(
+            f"--max-size {recipe.max_size} leaves no room for weights; the rest takes {size - room:,} bytes"
+        )
+    return store
+
+
+def folded(fit: Descended, scorer: FlatScorer, head: Head, recipe: Recipe, rows: HeldOut) -> DensePart:
+    """The dense part with what each word adds, so that scoring needs no index; in 8 bits if that costs nothing."""
+    if fit.vectors is None or not _folded_words(fit):
+        return fit.dense
+    words = WordScores.of(fit.dense, fit.vectors)
+    if recipe.max_size or (not recipe.exact_weights and words.scores.nbytes > SMALL_BYTES):
+        dense = fit.dense._replace(index_path=None, folded=words.coded())
+        sample, small = Sample(rows, head), FlatScorer(fit.features, scorer.store, fit.bias, dense)
+        if recipe.max_size or head.is_close(sample.scores(scorer), sample.scores(small)):
+            return dense
+    return fit.dense._replace(index_path=None, folded=words.exact())

@@ -1,0 +1,43 @@
+"""Frozen dataclasses that cost little to define."""
+
+from dataclasses import MISSING, Field, FrozenInstanceError, dataclass, field, fields
+from typing import Any, ClassVar, dataclass_transform
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class Value:
+    """A subclass is a frozen dataclass.
+
+    The decorator would compile six methods for each class, which together was a quarter of what a short run takes
+    beyond importing NumPy. Here they are written once.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
+    def __init_subclass__(cls) -> None:
+        cls.__doc__ = cls.__doc__ or cls.__name__  # or the decorator would work out a signature
+        dataclass(cls, init=False, repr=False, eq=False)
+
+    def __init__(self, *values: Any, **named: Any) -> None:
+        given = dict(zip((entry.name for entry in fields(self)), values, strict=False), **named)
+        for entry in fields(self):
+            default = entry.default if entry.default_factory is MISSING else entry.default_factory()
+            vars(self)[entry.name] = given.pop(entry.name, default)
+        if wrong := [*given, *(name for name, value in vars(self).items() if value is MISSING)]:
+            raise TypeError(f"{type(self).__name__} is given too much or too little: {wrong[0]!r}")
+        self.__post_init__()
+
+    def __post_init__(self) -> None:
+        """May check the fields."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise FrozenInstanceError(name)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
