@@ -132,7 +132,7 @@ class WordScores(NamedTuple):
     def coded(self) -> CodedWordTable:
         """Vector files list the frequent words first, so by Zipf's law a word counts as one over its rank."""
         count, outputs = self.scores.shape
-        ranks = np.unique(np.geomspace(1, count, min(count, _CODEBOOK_SAMPLE // outputs + 1)).astype(int))
+        ranks = np.unique(np.geomspace(1, count, _CODEBOOK_SAMPLE // outputs + 1).round().astype(int))
         importance = np.repeat(np.diff(ranks, prepend=0) / (ranks + 10), outputs)
         low, high = float(self.scores.min()), float(self.scores.max())
         book = Codebook.fit(self.scores[ranks - 1].ravel(), importance, low, high)

@@ -113,7 +113,10 @@ cdef bint _string(Scanner* s, bint unescaping) noexcept nogil:
 
 
 cdef bint _literal(Scanner* s) noexcept nogil:
-    if _take_literal(s, b"true", 4) or _take_literal(s, b"false", 5) or _take_literal(s, b"null", 4) or _take_literal(s, b"NaN", 3):
+    if (
+        _take_literal(s, b"true", 4) or _take_literal(s, b"false", 5)
+        or _take_literal(s, b"null", 4) or _take_literal(s, b"NaN", 3)
+    ):
         return True
     _take_literal(s, b"-", 1)
     if _take_literal(s, b"Infinity", 8):
