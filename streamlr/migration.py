@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from streamlr.vectors.index import Vectors
 
 _TOKEN_TABLE = 1
+_RECIPE = {"text_edges": False, "ngram_weight": 1.0, "vector_weight": 0.4, "one_vs_rest": False, "dropout": 0.0}
 INDEX_FACTS = {"token_table": _TOKEN_TABLE}  # the sections of an index have not changed
 
 
@@ -56,7 +57,7 @@ def _layout(reading: dict[str, Any]) -> Layout:
 
 def model_data(sections: Sections, vectors: "Vectors | None") -> ModelData:
     facts = sections.facts
-    labels, recipe = list(facts["labels"]), Recipe.take(dict(facts["recipe"]))
+    labels, recipe = list(facts["labels"]), Recipe.take(_RECIPE | facts["recipe"])
     head = head_type(recipe, len(labels))(labels)
     outputs = head.outputs
     head = type(head)(labels, Calibration(np.full(outputs, 1 / facts["temperature"]), np.zeros(outputs)))
@@ -75,6 +76,6 @@ def model_data(sections: Sections, vectors: "Vectors | None") -> ModelData:
     features = TextFeatures(recipe, token_table(_TOKEN_TABLE))
     scorer = FlatScorer(features, _store(sections, outputs), bias, dense, spellings, vectors)
     scorer.expect_sound()
-    return ModelData(
-        scorer, head, recipe, _layout(facts["reading"]), Training.from_facts(facts["training"], len(labels))
-    )
+    training = Training.from_facts(facts["training"], len(labels))
+    training = training._replace(calibration_rows=training.held_out_rows or 0)
+    return ModelData(scorer, head, recipe, _layout(facts["reading"]), training)

@@ -194,9 +194,12 @@ class FeatureOptions(Options):
 
     ngrams: int = option(2, int, "Longest word n-gram; 0 for none.", "N", (0, 8))
     char_ngrams: str = option(
-        "auto", _character_range, "Lengths of character n-grams, or 0. auto: 3-5 on small data.", "RANGE"
+        "auto", _character_range, "Lengths of character n-grams, or 0. auto: 3-5 where they help.", "RANGE"
     )
-    term_value: str = option("presence", ("presence", "count", "log"), "What a feature's repeats in a row count for.")
+    term_value: str = option(
+        "auto", ("auto", "presence", "count", "log"), "What a feature's repeats in a row count for."
+    )
+    text_edges: bool | None = option(None, bool, "Add features for a text's first and last words. Default: decide.")
     normalize: bool = option(True, bool, "Scale each row's n-grams to length 1.")
 
     @property
@@ -210,6 +213,12 @@ class Recipe(FeatureOptions):
     idf: str = option("sqrt", ("sqrt", "plain", "none"), "sqrt: root of the smoothed idf. plain: log(n / df).")
     supervised_weight: bool = option(True, bool, "Weigh features by how unevenly the classes use them.")
     char_weight: float = option(0.4, float, "Weight of character n-grams beside words.", "X", (0, 100))
+    ngram_weight: float | None = option(
+        None, float, "Weight of word n-grams beside words. Default: decide.", "X", (0, 100)
+    )
+    vector_weight: float | None = option(
+        None, float, "Length of the mean vector; the n-grams have 1. Default: decide.", "X", (0.001, 100)
+    )
     min_df: int = option(1, int, "Drop features found in fewer rows.", "N", (1, math.inf))
     max_features: int | None = option(
         None, int, "Keep this many frequent features. Default: as many as help, up to 524288.", "N", (1, 1 << 26)
@@ -221,17 +230,23 @@ class Recipe(FeatureOptions):
     cost: float = option(1.0, float, "The margin that the hinge loss asks for.", "X", (0, 1e6))
     multi_label: bool | None = option(None, bool, "Whether a row may have several labels, joined by commas.")
     soft_labels: bool = option(False, bool, "Each label is the probability of the class 1, beside the class 0.")
+    one_vs_rest: bool | None = option(None, bool, "Train each class against the rest, not a softmax. Default: decide.")
+    dropout: float | None = option(
+        None, float, "Share of n-grams that each step leaves out. Default: decide.", "X", (0, 0.9)
+    )
     l2: float = option(0.0, float, "L2 penalty.", "X", (0, math.inf))
     l1: float = option(0.0, float, "L1 penalty; gives true zeros.", "X", (0, math.inf))
     intercept: bool = option(True, bool, "Learn a bias.")
     class_weight: Any = option(None, _class_weights, "balanced, or LABEL=WEIGHT,LABEL=WEIGHT.", "WEIGHTS")
 
-    epochs: int | None = option(None, int, "Passes over the rows. Default: 4, more on small data.", "N", (1, 1 << 30))
+    epochs: int | None = option(
+        None, int, "Passes over the rows. Default: 4, or more on small data.", "N", (1, 1 << 30)
+    )
     learning_rate: float | None = option(None, float, "The first rate. Default: suits the loss.", "X", (0, math.inf))
     decay: str = option("linear", ("linear", "constant"), "linear falls to 0 at the last step.")
     bias_rate: float = option(0.02, float, "The bias's share of the rate.", "X", (0, 1e6))
     shuffle: bool = option(True, bool, "Visit the rows in a new random order each epoch.")
-    calibrate: bool = option(True, bool, "Fit the probabilities on held-out rows.")
+    calibrate: bool = option(True, bool, "Let held-out rows choose the recipe and fit the probabilities.")
     valid_share: float = option(0.0, float, "Validate on this share of the rows.", "X", (0, 0.9))
     patience: int = option(3, int, "Stop after N epochs with no better validation loss; 0 never.", "N", (0, 1 << 30))
     exact_weights: bool = option(False, bool, "Keep every weight in 32 bits, where a smaller model would do as well.")

@@ -81,10 +81,8 @@ def _read(path: str, like: Corpus | None) -> Corpus:
 
 
 def _packed(corpus: Corpus) -> TrainingSet:
-    packer = Packer(
-        _RECIPE, _FEATURES.token_table, _HEAD, None, _NO_KEYS, np.zeros(corpus.dimension, np.float32), 1.0, np.ones(2)
-    )
-    return pack_locally(corpus, Subset.everything(corpus.rows, 0), packer, None, None)
+    packer = Packer(_RECIPE, _FEATURES.token_table, _HEAD, None, _NO_KEYS, np.zeros(corpus.dimension, np.float32), 1.0)
+    return pack_locally(corpus, Subset.everything(corpus.rows), packer, None, None)
 
 
 def _descend(
@@ -98,6 +96,7 @@ def _descend(
         if measures:
             train_loss, valid_loss = (rows.loss(learner) / rows.rows for rows in sets)
             curves.append({"epoch": epoch, "train_loss": train_loss, "valid_loss": valid_loss})
+    learner.expect_finite()
     store = DenseStore.of(FeatureWeights(_NO_KEYS, learner.table, np.empty(0)))
     return FlatScorer(
         _FEATURES, store, learner.bias, DensePart(learner.dense, np.zeros(dimension, np.float32), 1.0)
@@ -109,7 +108,7 @@ def _write_labels(scorer: FlatScorer, corpus: Corpus, file: BinaryIO) -> float:
     wrong = 0
     answers = corpus.map(
         lambda batch, _: (np.asarray(_HEAD.answers(scorer.scores(batch.features)).best), batch.labels),
-        Subset.everything(corpus.rows, 0),
+        Subset.everything(corpus.rows),
     )
     for predicted, truth in answers:
         file.write(join([Column.of(list(_LABELS)).take(predicted), b"\n"]).data)

@@ -129,7 +129,7 @@ def problems(draw, kind, indexes, most_rows, **penalties):
     centre = np.full(vectors.dimension if vectors else 0, 0.125, np.float32)
     keys = np.array(sorted(known), np.uint32)
     return Problem(
-        Packer(recipe, token_table(NEWEST_TABLE), head, vectors, keys, centre, 0.75, np.ones(1)),
+        Packer(recipe, token_table(NEWEST_TABLE), head, vectors, keys, centre, 0.75),
         draw(arrays(float, len(keys), elements=st.floats(0.25, 0.75))),
         draw_batch(draw, head, rows),
         draw(arrays(float, (len(keys) + len(centre) + 1, head.outputs), elements=weights)),
@@ -186,7 +186,7 @@ def test_a_long_run_under_strong_l2_equals_the_twin():
 def dense_problem(recipe, rows, labels, parameters):
     head, no_keys, centre = head_type(recipe, 2)(["0", "1"]), np.empty(0, np.uint32), np.zeros(3, np.float32)
     batch = Batch(np.float32(rows), np.arange(len(rows) + 1), np.uint32(labels), None, np.ones(len(rows)))
-    packer = Packer(recipe, token_table(NEWEST_TABLE), head, None, no_keys, centre, 1, np.ones(2))
+    packer = Packer(recipe, token_table(NEWEST_TABLE), head, None, no_keys, centre, 1)
     return Problem(packer, np.empty(0), batch, parameters)
 
 

@@ -20,7 +20,7 @@ from streamlr.vectors.index import open_vectors
 )
 @common.inputs
 @option("-o", "--output", required=True, type=PATH, metavar="OUT", help="A .tsv, .npy or .svm file.")
-@options_from(SourceOptions, FeatureOptions, without=("weight_column", "normalize"))
+@options_from(SourceOptions, FeatureOptions, without=("weight_column", "normalize", "text_edges"))
 @option(
     "--hash-bits", type=click.IntRange(1, 30), default=22, metavar="B", help=".svm has 2^B n-gram columns. Default: 22."
 )

@@ -38,6 +38,8 @@ def headline_rows(metrics: dict[str, Any]) -> Rows:
         remark = f"always guessing {baseline['label']}; error {baseline['error']:.4f}"
         rows += [("accuracy", *accuracy), ("error", metrics["error"], "")]
         rows.append(("baseline accuracy", baseline["accuracy"], remark))
+    if expected := metrics.get("expected_value"):
+        rows.append(("RMSE", expected["rmse"], "of the expected value"))
     if "hamming_loss" in metrics:
         rows += [("exact match", *accuracy), ("Hamming loss", metrics["hamming_loss"], "")]
         rows.append(("top label right", metrics["precision_at_1"], ""))

@@ -3,18 +3,21 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from streamlr._kernels.model.calibration import Calibration
-from streamlr.heads.calibrating import fit_temperature
+from streamlr.errors import OptionError
+from streamlr.heads.calibrating import Evidence, fit_calibration
 from streamlr.heads.metrics import Sums
 from streamlr.options import MAX_LABELS, Recipe
 from streamlr.reading.labels import Batch, Targets
 
 # How far other scores may take the probabilities, as Kullback-Leibler divergence, and still count as the same.
 _SHARE_OF_ENTROPY, _NATS_PER_DECISION = 0.003, 1.3e-4
+_LARGEST_NUMBER = 1e15
 
 
 class Answers(NamedTuple):
@@ -37,15 +40,6 @@ class Side(NamedTuple):
     sign: int
 
 
-class LabelTotals(NamedTuple):
-    """Of the training rows."""
-
-    rows: np.ndarray
-    weights: np.ndarray
-    total_weight: float
-    mean_value: float
-
-
 class Head(ABC):
     """Owns the targets, the number of outputs, the calibration, and the metrics. It never changes."""
 
@@ -65,6 +59,8 @@ class Head(ABC):
         self.calibration = calibration or Calibration(np.ones(self.outputs), np.zeros(self.outputs))
         if len(self.calibration.slopes) != self.outputs:
             raise ValueError("its calibration does not fit its labels")
+        if self.calibration.damping and not self.is_softmax:
+            raise ValueError("its calibration does not fit its kind")
 
     @classmethod
     @abstractmethod
@@ -74,16 +70,26 @@ class Head(ABC):
     def outputs(self) -> int:
         return len(self.labels)
 
+    @property
+    def is_softmax(self) -> bool:
+        return self.is_exclusive and self.outputs > 1
+
     def sides(self) -> list[Side]:
         return [Side(label, output, 1) for output, label in enumerate(self.labels)]
 
     def as_facts(self) -> dict[str, Any]:
         slopes, offsets = self.calibration.slopes.tolist(), self.calibration.offsets.tolist()
-        return {"kind": self.kind, "labels": list(self.labels), "slopes": slopes, "offsets": offsets}
+        return {
+            "kind": self.kind,
+            "labels": list(self.labels),
+            "slopes": slopes,
+            "offsets": offsets,
+            "damping": self.calibration.damping,
+        }
 
     @classmethod
     def from_facts(cls, facts: dict[str, Any]) -> Self:
-        head = cls(list(facts["labels"]), Calibration(facts["slopes"], facts["offsets"]))
+        head = cls(list(facts["labels"]), Calibration(facts["slopes"], facts["offsets"], facts["damping"]))
         if facts.keys() != head.as_facts().keys():
             raise ValueError("its head has facts that this streamlr does not know")
         return head
@@ -101,11 +107,25 @@ class Head(ABC):
         """Marks the labels that each row is given."""
         return np.arange(len(self.labels)) == np.asarray(answers.best)[:, None]
 
-    # Training
+    @cached_property
+    def numbers(self) -> np.ndarray | None:
+        """What each label stands for, where the classes are numbers."""
+        try:
+            numbers = np.array(self.labels, float)
+        except ValueError:
+            return None
+        return numbers if self.is_exclusive and (np.abs(numbers) < _LARGEST_NUMBER).all() else None
 
-    def first_bias(self, totals: LabelTotals) -> np.ndarray | float:
-        """The bias learns slowly, so where it must end far from 0 it starts there."""
-        return 0.0
+    def expect_numbers(self) -> np.ndarray:
+        if self.numbers is None:
+            raise OptionError("an expected value needs a model whose classes are all numbers")
+        return self.numbers
+
+    def expected_values(self, answers: Answers) -> np.ndarray:
+        """The mean of the classes' numbers, weighted by their probabilities."""
+        return (answers.values * self.expect_numbers()).sum(axis=1)
+
+    # Training
 
     def inherited_outputs(self, old: "Head") -> tuple[np.ndarray, np.ndarray]:
         """Which of these outputs the old head's go to, and by which factors."""
@@ -117,24 +137,61 @@ class Head(ABC):
     def bias_of_new_labels(self, old_bias: np.ndarray) -> float:
         return 0.0
 
+    def continuing(self, old: "Head") -> Self:
+        """With the old head's calibration. New labels get the mean of it."""
+        outputs, factors = self.inherited_outputs(old)
+        slopes, offsets = (np.full(self.outputs, old.calibration.slopes.mean()), np.zeros(self.outputs))
+        if len(outputs) < self.outputs:
+            offsets[:] = np.mean(old.calibration.offsets * factors)
+        slopes[outputs], offsets[outputs] = old.calibration.slopes, old.calibration.offsets * factors
+        return self.with_calibration(Calibration(slopes, offsets, old.calibration.damping))
+
+    def centred(self, mean_value: float) -> Self:
+        """For training on rows with this mean number."""
+        return self
+
+    def training_values(self, batch: Batch) -> np.ndarray | None:
+        """The number or probability that each row's score is trained on."""
+        return batch.values
+
+    def with_calibration(self, calibration: Calibration) -> Self:
+        return type(self)(self.labels, calibration)
+
     def sharpened(self, factor: float) -> Self:
         """With all scores times this factor."""
-        return type(self)(self.labels, Calibration(self.calibration.slopes * factor, self.calibration.offsets))
+        return self.with_calibration(self.calibration.changed(factor))
 
-    def wanted_probabilities(self, batch: Batch) -> np.ndarray:
-        return self.truth(batch)
-
-    def calibrated(self, scores: np.ndarray, wanted: np.ndarray) -> Self:
-        """With the calibration that makes the probabilities of held-out rows come true."""
-        plain = type(self)(self.labels)
-        logits = np.column_stack([scores[:, output] * max(0, sign) for _, output, sign in self.sides()])
-        temperature = fit_temperature(
-            lambda temperature: plain.sharpened(1 / temperature).answers(scores).values,
-            logits,
-            wanted,
-            self.is_exclusive,
+    def blended(self, other: "Head", share: float) -> Self:
+        """With a calibration that lies this share of the way to the other's."""
+        own, far = self.calibration, other.calibration
+        return self.with_calibration(
+            own.changed((far.slopes / own.slopes) ** share, (far.offsets - own.offsets) * share)
         )
-        return plain.sharpened(1 / temperature)
+
+    def shifted(self, shifts: np.ndarray) -> Self:
+        """With these added to the labels' logits."""
+        offsets = np.zeros(self.outputs)
+        for (_, output, sign), shift in zip(self.sides(), shifts, strict=False):
+            offsets[output] += sign * shift
+        return self.with_calibration(self.calibration.changed(shifts=offsets))
+
+    def output_values(self, scores: np.ndarray) -> np.ndarray:
+        """The probability of each output's label."""
+        return self.answers(scores).values[:, -self.outputs :]
+
+    def wanted_values(self, batch: Batch) -> np.ndarray:
+        """What output_values would best be."""
+        return self.truth(batch)[:, -self.outputs :]
+
+    def calibrated(self, rows: Evidence, earlier_rows: int = 0) -> Self:
+        """So that the probabilities of held-out rows come true. The present calibration rests on `earlier_rows`."""
+
+        def probabilities(calibration: Calibration) -> np.ndarray:
+            return self.with_calibration(calibration).output_values(rows.scores)
+
+        return self.with_calibration(
+            fit_calibration(self.calibration, rows, probabilities, self.is_softmax, earlier_rows)
+        )
 
     def _cross_entropy(self, wanted: np.ndarray, given: np.ndarray) -> float:
         """The mean for a row."""

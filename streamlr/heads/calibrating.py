@@ -1,25 +1,146 @@
-"""One temperature that makes the probabilities of held-out rows come true."""
+"""A slope and an offset for each output, which make the probabilities of held-out rows come true.
 
-import math
+They minimize the log loss plus a Gaussian prior, so that few rows move them little. A slope is fitted by its
+logarithm. All outputs share one change, and each has a smaller one of its own.
+"""
+
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-_LOWEST, _HIGHEST = 1e-4, 1e6
+from streamlr._kernels.model.calibration import Calibration
+
+_SHARED_DEVIATIONS = np.array([[1.0], [1.0]])  # of the log slope and of the offset
+_OWN_DEVIATIONS = {True: np.array([[0.02], [0.3]]), False: np.array([[0.25], [0.5]])}  # by whether they are a softmax
+_INFORMATION_PER_ROW = np.array([[0.2], [0.1]])  # about what a row tells of each
+_MOST_ROUNDS, _MOST_HALVINGS, _LONGEST_STEP = 30, 8, 2
+_DAMPINGS, _DAMPING_DEVIATION = (0.0, 0.2, 0.4, 0.6, 0.8), 0.5
+_PROBE, _RESCALING_DEVIATION = 0.15, 0.1  # of the log slope
+_LEAST_GAIN = 0.05  # nats over all rows
 
 
-def fit_temperature(
-    probabilities: Callable[[float], np.ndarray], logits: np.ndarray, truth: np.ndarray, is_exclusive: bool
-) -> float:
-    """Minimize the log loss. `logits` and `truth` have a column for each probability."""
-    rows, labels = truth.shape
-    # As in Platt's method the targets allow for one more mistake, or flawless rows would send it to 0.
-    doubt = 2 / ((rows if is_exclusive else rows * labels) + 2)
-    targets = truth * (1 - doubt) + doubt / (labels if is_exclusive else 2)
-    wanted = (targets * logits).sum()
-    low, high = math.log(_LOWEST), math.log(_HIGHEST)
-    while high - low > 0.005:  # the loss is convex in 1 / temperature, so bisect on its slope
-        middle = (low + high) / 2
-        is_too_sure = (probabilities(math.exp(middle)) * logits).sum() > wanted
-        low, high = (middle, high) if is_too_sure else (low, middle)
-    return math.exp((low + high) / 2)
+class Evidence(NamedTuple):
+    """Held-out rows. All but the weights have a column for each output."""
+
+    scores: np.ndarray
+    wanted: np.ndarray  # probabilities
+    weights: np.ndarray
+
+
+class _Point(NamedTuple):
+    changes: np.ndarray  # a row for the log slopes and one for the offsets; a column for all outputs, then for each
+    calibration: Calibration
+    probabilities: np.ndarray
+    objective: float
+
+
+def _newton_step(
+    gradient: np.ndarray, slope_slope: np.ndarray, both: np.ndarray, offset_offset: np.ndarray
+) -> np.ndarray:
+    """Solves a 2 x 2 system for each column."""
+    step = np.array([both * gradient[1] - offset_offset * gradient[0], both * gradient[0] - slope_slope * gradient[1]])
+    step /= slope_slope * offset_offset - both**2
+    return step / np.maximum(1, np.abs(step).max(axis=0) / _LONGEST_STEP)
+
+
+def _effective_weights(rows: Evidence) -> np.ndarray:
+    """Unequal weights are less evidence than as many equal ones (Kish's effective sample size)."""
+    weights = rows.weights.astype(float)
+    return weights * weights.sum() / np.square(weights).sum()
+
+
+class _Problem:
+    def __init__(
+        self,
+        start: Calibration,
+        rows: Evidence,
+        probabilities: Callable[[Calibration], np.ndarray],
+        is_softmax: bool,
+        earlier_rows: int,
+    ) -> None:
+        outputs = rows.scores.shape[1]
+        self._start, self._rows, self._probabilities, self._is_softmax = start, rows, probabilities, is_softmax
+        self._weights = _effective_weights(rows)[:, None]
+        self._damped_scores = rows.scores * start.row_factors(rows.scores)[:, None]
+        earlier = _INFORMATION_PER_ROW * earlier_rows
+        own = np.repeat(_OWN_DEVIATIONS[is_softmax] ** -2 + earlier / outputs, outputs, axis=1)
+        self._precisions = np.hstack([_SHARED_DEVIATIONS**-2 + earlier, own])
+
+    def at(self, changes: np.ndarray) -> _Point:
+        log_factors, shifts = changes[:, :1] + changes[:, 1:]
+        calibration = self._start.changed(np.exp(log_factors), shifts)
+        given, wanted = self._probabilities(calibration), self._rows.wanted
+        likelihoods = wanted * np.log(given + 1e-300)
+        if not self._is_softmax:
+            likelihoods += (1 - wanted) * np.log(1 - given + 1e-16)
+        objective = (self._precisions * changes**2).sum() / 2 - (self._weights * likelihoods).sum()
+        return _Point(changes, calibration, given, float(objective))
+
+    def step(self, point: _Point, is_shared: bool) -> np.ndarray:
+        """Gauss and Newton's, for the shared change or else for each output's own."""
+        given, logits = point.probabilities, self._damped_scores * point.calibration.slopes
+        errors, curvatures = self._weights * (given - self._rows.wanted), self._weights * given * (1 - given)
+        if is_shared and self._is_softmax:  # which is blind to what all its logits have in common
+            logits, curvatures = logits - (given * logits).sum(axis=1, keepdims=True), self._weights * given
+        terms = errors * logits, errors, curvatures * logits**2, curvatures * logits, curvatures
+        sums = np.array([term.sum(axis=0) for term in terms])
+        columns = slice(0, 1) if is_shared else slice(1, None)
+        if is_shared:
+            sums = sums.sum(axis=1, keepdims=True)
+        precisions, step = self._precisions[:, columns], np.zeros_like(point.changes)
+        gradient = sums[:2] + precisions * point.changes[:, columns]
+        step[:, columns] = _newton_step(gradient, sums[2] + precisions[0], sums[3], sums[4] + precisions[1])
+        return step
+
+    def solved(self, changes: np.ndarray, is_shared: bool) -> _Point:
+        point = self.at(changes)
+        for _ in range(_MOST_ROUNDS):
+            step = self.step(point, is_shared)
+            tries = (self.at(point.changes + step / 2**halvings) for halvings in range(_MOST_HALVINGS))
+            moved = next((moved for moved in tries if moved.objective <= point.objective), point)
+            gain, point = point.objective - moved.objective, moved
+            if gain < _LEAST_GAIN:
+                break
+        return point
+
+
+def _damped(start: Calibration, rows: Evidence, probabilities: Callable[[Calibration], np.ndarray]) -> Calibration:
+    """The damping, and the slope with it, under which the best label's probability comes true most nearly."""
+    weights, numbers = _effective_weights(rows), np.arange(len(rows.weights))
+
+    def loss(calibration: Calibration) -> float:
+        given = probabilities(calibration)
+        best = numbers, given.argmax(axis=1)
+        likelihoods = np.where(rows.wanted[best], given[best], 1 - given[best])
+        change = np.log(calibration.slopes[0] / centred.slopes[0])
+        prior = (calibration.damping / _DAMPING_DEVIATION) ** 2 + (change / _RESCALING_DEVIATION) ** 2
+        return float(prior / 2 - (weights * np.log(likelihoods + 1e-6)).sum())
+
+    found = []
+    for damping in _DAMPINGS:
+        # The typical row keeps its slope, so the best one is near: at the foot of a parabola through three.
+        typical = np.exp(np.log(start.changed(damping=damping).row_factors(rows.scores)).mean())
+        centred = start.changed(1 / typical, damping=damping)
+        low, middle, high = (loss(centred.changed(np.exp(change))) for change in (-_PROBE, 0, _PROBE))
+        change = np.clip((low - high) / max(2 * (low + high - 2 * middle), 1e-9), -2, 2) * _PROBE
+        calibration = centred.changed(np.exp(change))
+        found.append((loss(calibration), calibration))
+    return min(found, key=lambda pair: pair[0])[1]
+
+
+def fit_calibration(
+    start: Calibration,
+    rows: Evidence,
+    probabilities: Callable[[Calibration], np.ndarray],
+    is_softmax: bool,
+    earlier_rows: int,
+) -> Calibration:
+    """`start` rests on `earlier_rows` rows. `probabilities` gives those of the rows under a calibration."""
+    outputs = rows.scores.shape[1]
+    problem = _Problem(start, rows, probabilities, is_softmax, earlier_rows)
+    point = problem.solved(np.zeros((2, 1 + outputs)), is_shared=True)
+    if is_softmax and not earlier_rows:
+        problem = _Problem(_damped(point.calibration, rows, probabilities), rows, probabilities, is_softmax, 0)
+        point = problem.at(np.zeros((2, 1 + outputs)))
+    return (problem.solved(point.changes, is_shared=False) if outputs > 1 else point).calibration

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from streamlr.heads.base import Answers, Head, Side
-from streamlr.heads.metrics import Sums, class_metrics, class_sums
+from streamlr.heads.metrics import Sums, class_metrics, class_sums, loss_sums
 from streamlr.options import MAX_LABELS, Recipe
 from streamlr.reading.labels import Batch, Targets
 
@@ -37,7 +37,12 @@ class Classes(Head):
         return np.equal(np.asarray(answers.best), batch.labels)
 
     def sums(self, answers: Answers, batch: Batch) -> Sums:
-        return class_sums(answers.values, np.asarray(answers.best), np.minimum(batch.labels, len(self.labels)))
+        sums = class_sums(answers.values, np.asarray(answers.best), np.minimum(batch.labels, len(self.labels)))
+        if self.is_softmax and self.numbers is not None:
+            known = np.flatnonzero(batch.labels < len(self.labels))
+            errors = self.expected_values(answers)[known] - self.numbers[batch.labels[known]]
+            sums.arrays["expected_value"] = loss_sums(np.abs(errors))
+        return sums
 
     def metrics(self, sums: Sums) -> dict[str, Any]:
         return class_metrics(sums, list(self.labels))

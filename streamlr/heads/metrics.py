@@ -51,7 +51,7 @@ class Sums:
             self.moments = self.moments.plus(other.moments) if self.moments else other.moments
 
 
-def _loss_sums(losses: np.ndarray) -> np.ndarray:
+def loss_sums(losses: np.ndarray) -> np.ndarray:
     return np.array([losses.sum(), np.square(losses).sum(), len(losses)])
 
 
@@ -67,7 +67,7 @@ def class_sums(probabilities: np.ndarray, best: np.ndarray, truth: np.ndarray) -
     losses = -np.log(np.maximum(likelihoods, _SMALLEST_PROBABILITY))
     pairs, sizes = np.unique(truth[wrong] * np.int64(labels) + best[wrong], return_counts=True)
     confusions = Counter({divmod(pair, labels): n for pair, n in zip(pairs.tolist(), sizes.tolist(), strict=True)})
-    arrays = {"rows": np.array([rows, rows - len(wrong)]), "loss": _loss_sums(losses)}
+    arrays = {"rows": np.array([rows, rows - len(wrong)]), "loss": loss_sums(losses)}
     return Sums(arrays | {"calibration": _calibration_sums(confidence, right), "labels": counts}, confusions)
 
 
@@ -77,7 +77,7 @@ def multi_label_sums(
     likelihoods = np.maximum(np.where(truth, probabilities, 1 - probabilities), _SMALLEST_PROBABILITY)
     arrays = {
         "rows": np.array([len(truth), np.count_nonzero(right)]),
-        "loss": _loss_sums(-np.log(likelihoods).sum(axis=1)),
+        "loss": loss_sums(-np.log(likelihoods).sum(axis=1)),
         "calibration": _calibration_sums(probabilities, truth),
         "labels": np.array([np.count_nonzero(marks, axis=0) for marks in (chosen & truth, chosen, truth)]),
         "top": np.count_nonzero(truth[np.arange(len(best)), best]),
@@ -86,7 +86,7 @@ def multi_label_sums(
 
 
 def rating_sums(predicted: np.ndarray, truth: np.ndarray, right: np.ndarray) -> Sums:
-    arrays = {"rows": np.array([len(truth), np.count_nonzero(right)]), "loss": _loss_sums(np.abs(predicted - truth))}
+    arrays = {"rows": np.array([len(truth), np.count_nonzero(right)]), "loss": loss_sums(np.abs(predicted - truth))}
     return Sums(arrays, moments=Moments.of(predicted, truth) if len(truth) else None)
 
 
@@ -174,6 +174,9 @@ def class_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
     result, rows = _label_metrics(sums, labels), int(sums.arrays["rows"][0])
     label, entry = max(result["classes"].items(), key=lambda item: item[1]["support"])
     baseline = {"label": label, "accuracy": entry["support"] / rows, "error": 1 - entry["support"] / rows}
+    error, square_error, measured = sums.arrays.get("expected_value", (0, 0, 0))
+    if measured:
+        result["expected_value"] = {"rmse": math.sqrt(square_error / measured), "mae": float(error / measured)}
     return result | {"baseline": baseline} | _confusion_metrics(sums, labels)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamlr.heads.base import Answers, Head, LabelTotals
+from streamlr.heads.base import Answers, Head
 from streamlr.heads.metrics import Sums, multi_label_metrics, multi_label_sums
 from streamlr.options import Recipe
 from streamlr.reading.labels import Batch, Targets
@@ -31,9 +31,6 @@ class MultiLabel(Head):
     def as_python(self, answers: Answers) -> list[Any]:
         labels = np.array(self.labels, object)
         return [labels[marks].tolist() for marks in self.chosen(answers)]
-
-    def first_bias(self, totals: LabelTotals) -> np.ndarray:
-        return np.log((totals.weights + 1) / (totals.total_weight - totals.weights + 1))
 
     def bias_of_new_labels(self, old_bias: np.ndarray) -> float:
         return float(old_bias.min())

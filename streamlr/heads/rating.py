@@ -1,11 +1,12 @@
 """A number for each row."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from streamlr.heads.base import Answers, Head, LabelTotals, Side
+from streamlr._kernels.model.calibration import Calibration
+from streamlr.heads.base import Answers, Head, Side
 from streamlr.heads.metrics import Sums, rating_metrics, rating_sums
 from streamlr.options import Recipe
 from streamlr.reading.labels import Batch, Targets
@@ -42,8 +43,12 @@ class Rating(Head):
     def chosen(self, answers: Answers) -> np.ndarray:
         return np.zeros((len(answers.values), 0), bool)
 
-    def first_bias(self, totals: LabelTotals) -> float:
-        return totals.mean_value
+    def centred(self, mean_value: float) -> Self:
+        """The scores are 32-bit numbers, so they keep their digits only near 0."""
+        return self.with_calibration(Calibration([1.0], [mean_value]))
+
+    def training_values(self, batch: Batch) -> np.ndarray:
+        return (np.asarray(batch.values) - self.calibration.offsets) / self.calibration.slopes
 
     def is_close(self, exact: np.ndarray, other: np.ndarray, factors: Sequence[float] = (1,)) -> bool:
         return bool(np.mean(np.square(exact - other, dtype=float)) <= _SHARE_OF_VARIANCE * exact.var(dtype=float))

@@ -17,6 +17,5 @@ class SoftLabels(TwoClasses):
     def fits(cls, recipe: Recipe, labels: int | None) -> bool:
         return recipe.soft_labels
 
-    def wanted_probabilities(self, batch: Batch) -> np.ndarray:
-        assert batch.values is not None
-        return np.column_stack([1 - batch.values, batch.values])
+    def wanted_values(self, batch: Batch) -> np.ndarray:
+        return np.asarray(batch.values)[:, None]

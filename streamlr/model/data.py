@@ -24,6 +24,8 @@ class Training(NamedTuple):
     mean_rating: float | None
     learning_rate: float
     history: list[dict[str, float]]
+    label_weights: list[float] | None = None  # where rows have weights
+    calibration_rows: int = 0
     # Of held-out rows, where there were any.
     held_out_rows: int | None = None
     confidence: float | None = None
@@ -41,11 +43,21 @@ class Training(NamedTuple):
     def from_facts(cls, facts: dict[str, Any], labels: int) -> "Training":
         training = cls(**facts)
         shares = training.label_rows if training.predicted_shares is None else training.predicted_shares
-        numbers = [training.rows, training.learning_rate, *training.label_rows, *shares]
+        weights = training.label_weights or training.label_rows
+        numbers = [
+            training.rows,
+            training.calibration_rows,
+            training.learning_rate,
+            *training.label_rows,
+            *shares,
+            *weights,
+        ]
         optional = (training.unknown_rate, training.held_out_rows, training.confidence, training.accuracy)
         numbers += [number for number in optional if number is not None]
         numbers += [entry[name] for entry in training.history for name in ("epoch", "train_loss", *training.history[0])]
-        has_sizes = len(training.label_rows) == len(shares) == labels and training.rows and training.history
+        has_sizes = (
+            len(training.label_rows) == len(shares) == len(weights) == labels and training.rows and training.history
+        )
         has_lists = all(type(value) is list for value in (training.label_rows, shares, training.history))
         if not (
             has_sizes and has_lists and all(type(number) in (int, float) and 0 <= number < 1e300 for number in numbers)

@@ -59,6 +59,7 @@ class Explanation:
         slope, offset = (
             sign * float(numbers[output]) for numbers in (head.calibration.slopes, head.calibration.offsets)
         )
+        slope *= float(head.calibration.row_factors(scores)[0])
         self._tokens, shares, bias = model.scorer.breakdown(data, output)
         self.label = head.labels[number] if head.labels else None
         self.probability = float(answers.values[0, number]) if head.labels else None

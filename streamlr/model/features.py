@@ -11,7 +11,12 @@ from streamlr._kernels.text.tokens import Tokenizer
 from streamlr._kernels.text.words import WordVectors
 from streamlr.options import FeatureOptions
 
-_TERM_VALUES = {"presence": TermValue.PRESENCE, "count": TermValue.COUNT, "log": TermValue.LOG_COUNT}
+_TERM_VALUES = {
+    "auto": TermValue.PRESENCE,
+    "presence": TermValue.PRESENCE,
+    "count": TermValue.COUNT,
+    "log": TermValue.LOG_COUNT,
+}
 _PIECE_BYTES = 1 << 16
 
 
@@ -27,12 +32,14 @@ class Trace(NamedTuple):
     spans: np.ndarray  # see Featurizer.trace
 
     def spelling(self, occurrence: int) -> str:
-        """The words; or the characters, with a hyphen where the word goes on."""
+        """The words; or the characters, with a hyphen where the word goes on. ^ and $ are the text's edges."""
         first, count, start, size = self.spans[occurrence]
         words = b" ".join(self.tokens[first : first + count]).decode()
         if size:
             piece = f" {words} "[start : start + size]
             words = ("" if piece[0] == " " else "-") + piece.strip() + ("" if piece[-1] == " " else "-")
+        elif start:
+            words = f"^{words}" if start < 0 else f"{words}$"
         return composed(words)
 
 
@@ -43,12 +50,17 @@ class TextFeatures(NamedTuple):
     def featurizer(self, words: WordVectors | None = None) -> Featurizer:
         options = self.options
         return Featurizer(
-            self.token_table, options.ngrams, *options.char_range, _TERM_VALUES[options.term_value], words
+            self.token_table,
+            options.ngrams,
+            *options.char_range,
+            _TERM_VALUES[options.term_value],
+            words,
+            text_edges=bool(options.text_edges),
         )
 
     def term_values(self, counts: np.ndarray) -> np.ndarray:
         """What so many repeats of a feature in a row count for."""
-        if self.options.term_value == "presence":
+        if _TERM_VALUES[self.options.term_value] == TermValue.PRESENCE:
             return np.ones(len(counts))
         return counts if self.options.term_value == "count" else 1 + np.log(counts)
 

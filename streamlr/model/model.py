@@ -79,6 +79,10 @@ class Model:
             return self.answers(Column.of([texts])).values[0]
         return np.concatenate([answers.values for answers in self._answer_all(texts, threads, text_column)])
 
+    def expected_value(self, texts: Any, threads: int | None = None, text_column: Any = ()) -> Any:
+        """Where the classes are numbers: their mean for each text, weighted by their probabilities."""
+        return self.predict_proba(texts, threads, text_column) @ self.head.expect_numbers()
+
     def _answer_all(self, texts: Any, threads: int | None, text_column: Any) -> Iterable[Answers]:
         from streamlr.reading.objects import map_texts
 

@@ -37,16 +37,19 @@ class Batch(Value):
     labels: np.ndarray
     values: np.ndarray | None  # each row's number or probability
     weights: np.ndarray
+    hashes: np.ndarray | None = None  # of the texts, in a corpus
 
     def __len__(self) -> int:
         return len(self.weights)
 
     def take(self, rows: np.ndarray) -> "Batch":
-        values = None if self.values is None else self.values[rows]
-        return Batch(take(self.features, rows), *_take_lists(self.edges, self.labels, rows), values, self.weights[rows])
+        values, hashes = (None if column is None else column[rows] for column in (self.values, self.hashes))
+        return Batch(
+            take(self.features, rows), *_take_lists(self.edges, self.labels, rows), values, self.weights[rows], hashes
+        )
 
     def without_features(self) -> "Batch":
-        return replace(self, features=np.empty(0))
+        return replace(self, features=np.empty((len(self), 0)))
 
     def label_rows(self) -> np.ndarray:
         """The row that each entry of `labels` belongs to."""
@@ -165,7 +168,8 @@ class LabelReader:
         numerals: set[str] = set()
         (lists, codes), weights = self._cell_labels(records, numerals), _weights(records)
         bad_rows = records.bad_rows(self._skip)
-        rows = np.flatnonzero(np.array([labels is not None for labels in lists], bool)[codes] & records.readable())
+        has_labels = np.array([labels is not None for labels in lists], bool)[codes]
+        rows = np.flatnonzero(has_labels & records.readable() & (weights > 0))  # a weight of 0 deletes the row
         values = None
         if self._has_values:
             cell_values = [float(labels[0]) if labels else 0 for labels in lists]

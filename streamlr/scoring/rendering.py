@@ -24,6 +24,7 @@ class OutputOptions(Options):
     top_k: int | None = option(None, int, "Give the K likeliest labels.", "K", (1, 10_000))
     all_probabilities: bool = option(False, bool, "Add every label's probability.")
     probability_of: str | None = option(None, str, "Give this label's probability, not the winner's.", "LABEL")
+    expected_value: bool = option(False, bool, "Where the classes are numbers, give their probability-weighted mean.")
     threshold: float | None = option(None, float, "Give no label whose probability is below this.", "P", (0, 1))
     filter: str | None = option(None, str, "Pass on the input records where LABEL reaches the threshold.", "LABEL")
 
@@ -31,6 +32,8 @@ class OutputOptions(Options):
         super().__post_init__()
         if self.filter is not None and (others := set(self.changed()) - {"filter", "threshold"}):
             raise OptionError(f"--filter passes records on unchanged, so it cannot go with {flag(min(others))}")
+        if self.expected_value and (others := set(self.changed()) & {"top_k", "probability_of", "threshold"}):
+            raise OptionError(f"--expected-value gives a number, so it cannot go with {flag(min(others))}")
         if self.probability_of is not None and self.top_k:
             raise OptionError("give --top-k or --probability-of, not both")
 
@@ -41,7 +44,9 @@ def _decimals(values: np.ndarray) -> Column:
 
 class Renderer:
     def __init__(self, head: Head, options: OutputOptions, format: str) -> None:
-        self._options, self._format, self._labels = options, format, list(head.labels)
+        self._head, self._options, self._format, self._labels = head, options, format, list(head.labels)
+        if options.expected_value:
+            head.expect_numbers()
         self._gives_lists = bool(head.labels) and not head.is_exclusive
         if not head.labels and (others := set(options.changed()) - {"output_format", "keep"}):
             raise OptionError(
@@ -60,7 +65,7 @@ class Renderer:
         self._separator = b"\t" if format == "tsv" else b","
         self._label_cells = Column.of([*escaped_names(self._labels, format), self._nothing])
 
-        fields = ["label", "probability"] if head.labels else ["prediction"]
+        fields = ["label", "probability"] if head.labels and not options.expected_value else ["prediction"]
         if self._gives_lists:
             fields = ["labels", "probabilities" if self._named is None else "probability"]
         elif head.is_exclusive:
@@ -113,7 +118,10 @@ class Renderer:
 
     def lines(self, records: Records, answers: Answers) -> bytes:
         values, best = answers
-        cells = [_decimals(values)] if best is None else self._answers(values, best)
+        if self._options.expected_value:
+            cells = [_decimals(self._head.expected_values(answers))]
+        else:
+            cells = [_decimals(values)] if best is None else self._answers(values, best)
         blanks = [self._nothing] * len(cells)
         if self._options.all_probabilities:
             cells.append(self._all_probabilities(values))

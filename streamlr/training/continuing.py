@@ -10,10 +10,12 @@ from streamlr.heads import head_type
 from streamlr.heads.base import Head
 from streamlr.model.data import ModelData
 from streamlr.model.scorers.flat import FlatScorer
+from streamlr.model.weights.store import FeatureWeights
 from streamlr.options import FeatureOptions, Recipe, flag
+from streamlr.training.class_weights import class_shifts
 from streamlr.training.job import Start
 from streamlr.training.learner import Learner
-from streamlr.training.survey import Survey
+from streamlr.training.survey import LabelTotals, Survey
 from streamlr.vectors.index import Vectors
 
 _OF_ONE_RUN = {"epochs", "learning_rate", "valid_share", "patience", "seed"}
@@ -22,12 +24,16 @@ _OF_ONE_RUN = {"epochs", "learning_rate", "valid_share", "patience", "seed"}
 def start_from(old: ModelData) -> Start:
     if not isinstance(old.scorer, FlatScorer):
         raise OptionError(f"--init cannot continue from a model whose scorer is {old.scorer.kind}")
-    return Start(old.scorer, old.head, old.training)
+    head = old.head.shifted(-class_shifts(old.recipe, old.head, old.training))
+    return Start(old.scorer, head, old.training)
 
 
 def inherited_recipe(old: ModelData, given: dict[str, Any]) -> Recipe:
     """The old model's recipe, with the options given now. Those that its weights depend on cannot change."""
-    recipe = Recipe.take({name: value for name, value in asdict(old.recipe).items() if name not in _OF_ONE_RUN} | given)
+    recipe = Recipe.take(
+        {name: value for name, value in asdict(old.recipe).items() if name not in _OF_ONE_RUN}
+        | {name: value for name, value in given.items() if value != "auto"}
+    )
     for entry in fields(FeatureOptions):
         if getattr(recipe, entry.name) != getattr(old.recipe, entry.name):
             raise OptionError(f"with --init, {flag(entry.name)} stays the model's: {getattr(old.recipe, entry.name)}")
@@ -55,6 +61,11 @@ def expect_same_input(start: Start, dimension: int) -> None:
         raise DataError(f"the --init model needs {f'dense rows of {expected} numbers' if expected else 'text'}")
 
 
+def _importance(run: FeatureWeights) -> np.ndarray:
+    """What each feature added to the scores of all rows, in squares. The words of a small label are rare but strong."""
+    return run.frequencies * np.square(run.scaled).sum(axis=1)
+
+
 class Inheritance(NamedTuple):
     """Which features go on. `keys` has the old ones, those in `slots` of the old store, and then the new."""
 
@@ -64,10 +75,13 @@ class Inheritance(NamedTuple):
 
     @classmethod
     def of(cls, start: Start, found: Survey, limit: int) -> "Inheritance":
-        """In a full model the rarest old features make room."""
+        """In a full model, the old features that matter least make room."""
         store = start.scorer.store
         new = found.keys[store.table.find(found.keys) == 0][: max(limit - len(store), limit // 8)]
-        slots = store.slots()[: limit - len(new)]
+        slots = store.slots()
+        if len(slots) + len(new) > limit:
+            importance = np.concatenate([_importance(run) for run in store.runs(slots)])
+            slots = slots[np.sort(np.argsort(-importance, kind="stable")[: limit - len(new)])]
         old = store.keys_at(slots)
         if (store.table.find(old) != slots).any():
             raise DataError("the --init model is damaged: a feature is not in its slot")
@@ -84,12 +98,28 @@ class Inheritance(NamedTuple):
         learner.bias[:] = head.bias_of_new_labels(old.bias)
         learner.bias[outputs] = old.bias * factors
 
+    def agility(self, frequencies: np.ndarray, rows: int) -> tuple[np.ndarray, float]:
+        """The share of a step that each feature takes, and the dense part: that of the new rows in its evidence.
+
+        So a few corrections are learned by their rare features, and leave alone what many rows have settled.
+        """
+        earlier = np.zeros(len(frequencies))
+        earlier[: len(self.slots)] = self.start.scorer.store.frequencies_at(self.slots)
+        shares = (frequencies + 1) / (frequencies + 1 + earlier)
+        return shares.astype(np.float32), rows / (rows + self.start.training.rows)
+
     def with_earlier_counts(
-        self, frequencies: np.ndarray, rows: int, label_rows: list[int], head: Head
-    ) -> tuple[np.ndarray, int, list[int]]:
+        self, frequencies: np.ndarray, totals: LabelTotals, head: Head
+    ) -> tuple[np.ndarray, LabelTotals]:
         """Those of all the runs that made the model."""
         frequencies, before = frequencies.copy(), self.start.training
         frequencies[: len(self.slots)] += self.start.scorer.store.frequencies_at(self.slots)
-        earlier = dict(zip(self.start.head.labels, before.label_rows, strict=True))
-        label_rows = [count + earlier.get(label, 0) for label, count in zip(head.labels, label_rows, strict=True)]
-        return frequencies, rows + before.rows, label_rows
+        numbers = {label: number for number, label in enumerate(head.labels)}
+        old, rows, weights = (
+            [numbers[label] for label in self.start.head.labels],
+            totals.rows.copy(),
+            totals.weights.copy(),
+        )
+        rows[old] += np.array(before.label_rows, np.int64)
+        weights[old] += before.label_weights or before.label_rows
+        return frequencies, totals._replace(rows=rows, weights=weights, total_rows=totals.total_rows + before.rows)

@@ -6,6 +6,7 @@ chosen subset, which is what keeps held-out rows out of a model.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from xxhash import xxh3_64
 
 from streamlr._kernels.base.buffers import empty_bytes
 from streamlr._kernels.base.columns import Column, join
+from streamlr._kernels.training.shuffling import hash_texts
 from streamlr.errors import DataError
 from streamlr.options import RunOptions
 from streamlr.reading.label_sets import LabelSet
@@ -28,7 +30,13 @@ from streamlr.training.subsets import Listed, Subset
 Result = TypeVar("Result")
 
 _MOST_KEPT_FILES = 64  # each holds a descriptor
-_ENTRY = [("start", np.uint32), ("size", np.uint32), ("label_count", np.uint32), ("weight", np.float32)]
+_ENTRY: list[tuple[str, type]] = [
+    ("start", np.uint32),
+    ("size", np.uint32),
+    ("label_count", np.uint32),
+    ("weight", np.float32),
+]
+_ENTRY += [("hash", np.uint64)]
 
 
 class _Spilled(NamedTuple):
@@ -52,6 +60,13 @@ class _Chunk(NamedTuple):
     features: Span | _Spilled
 
 
+def _as_cells(features: Column | np.ndarray) -> Column:
+    if isinstance(features, Column):
+        return features
+    edges = np.arange(len(features) + 1) * 4 * features.shape[1]
+    return Column(np.ascontiguousarray(features).reshape(-1).view(np.uint8), edges[:-1], edges[1:])
+
+
 class Corpus:
     def __init__(self, run: RunOptions, known_labels: tuple[str, ...] = ()) -> None:
         self.run, self.known_labels, self.labels = run, known_labels, LabelSet(known_labels)
@@ -61,15 +76,18 @@ class Corpus:
         self.bad_rows = BadRows()
         self.first_row = 0  # where this corpus is one part of a larger one
         self._label_numbers: np.ndarray | None = None  # the final number of each label, if not the order met
+        self._label_rows = np.zeros(0, np.int64)
         self._chunks: list[_Chunk] = []
         self._kept_files: set[KeptFile] = set()
 
     def read(self, source: Any, request: Request, targets: Targets) -> None:
         def parse(records: Records) -> tuple[Labelled, Span | None, Layout]:
             labelled = read_labels(records)
-            if isinstance(texts := labelled.batch.features, Column) and not records.span:
-                labelled = labelled._replace(batch=replace(labelled.batch, features=join([texts])))
-            return labelled, records.span, records.layout
+            features = labelled.batch.features
+            if isinstance(features, Column) and not records.span:
+                features = join([features])
+            batch = replace(labelled.batch, features=features, hashes=hash_texts(_as_cells(features)))
+            return labelled._replace(batch=batch), records.span, records.layout
 
         read_labels, self._spill = LabelReader(targets, request), self.new_spill()
         self._has_values = targets in (Targets.NUMBER, Targets.PROBABILITY)
@@ -86,7 +104,7 @@ class Corpus:
         is_dropped = np.isin([name.casefold() for name in labels.names], [name.casefold() for name in names])
         self.labels, self._chunks, self._spill = LabelSet(self.known_labels), [], self.new_spill()
         numbers = np.array(self.labels.absorb(labels, without=names), np.uint32)
-        self.rows = self.text_bytes = 0
+        self.rows, self.text_bytes, self._label_rows = 0, 0, np.zeros(0, np.int64)
         for chunk in chunks:
             entries, old_numbers = self._entries(chunk, spill)
             if (stays := ~is_dropped[old_numbers]).any():
@@ -97,6 +115,16 @@ class Corpus:
 
     def renumber_labels(self, numbers: np.ndarray) -> None:
         self._label_numbers = numbers
+
+    def _count_labels(self, rows: np.ndarray) -> None:
+        self._label_rows = np.pad(self._label_rows, (0, max(0, len(rows) - len(self._label_rows))))
+        self._label_rows[: len(rows)] += rows
+
+    def label_rows(self) -> np.ndarray:
+        """How many rows have each label, up to the last that any has."""
+        if self._label_numbers is None:
+            return self._label_rows
+        return np.bincount(self._label_numbers[: len(self._label_rows)], self._label_rows).astype(np.int64)
 
     def expect_dimension(self, dimension: int, name: str) -> None:
         if self.rows and dimension != self.dimension:
@@ -109,12 +137,9 @@ class Corpus:
         self.expect_dimension(0 if isinstance(features, Column) else features.shape[1], name)
         if span and len(self._kept_files | {span.file}) > _MOST_KEPT_FILES:
             features, span = join([features]), None
-        if isinstance(features, Column):
-            data = np.frombuffer(features.data, np.uint8)
-            entries["start"], entries["size"] = features.starts, features.ends - features.starts
-        else:
-            data = features
-            entries["start"], entries["size"] = np.arange(len(batch)) * features[0].nbytes, features[0].nbytes
+        cells = _as_cells(features)
+        data = np.frombuffer(cells.data, np.uint8)
+        entries["start"], entries["size"], entries["hash"] = cells.starts, cells.ends - cells.starts, batch.hashes
         entries["label_count"], entries["weight"] = np.diff(batch.edges), batch.weights
         if self._has_values:
             entries["value"] = batch.values
@@ -126,6 +151,7 @@ class Corpus:
         offset = self._spill.append(np.concatenate([entries.view(np.uint32), labels]))
         self._chunks.append(_Chunk(self.rows, len(entries), len(labels), offset, features))
         self.rows += len(entries)
+        self._count_labels(np.bincount(labels))
         if not self.dimension:
             self.text_bytes += int(entries["size"].sum())
 
@@ -135,41 +161,58 @@ class Corpus:
         stored = spill.read_into(np.empty(units + chunk.label_count, np.uint32), chunk.offset)
         return stored[:units].view(self._entry), stored[units:]
 
-    def _load(self, chunk: _Chunk, rows: np.ndarray) -> Batch:
-        entries, labels = self._entries(chunk, self._spill)
+    def _features(self, chunk: _Chunk, entries: np.ndarray) -> Column | np.ndarray:
         starts, sizes = entries["start"].astype(np.int64), entries["size"].astype(np.int64)
-        data = empty_bytes(chunk.features.size)
-        if 8 * len(rows) < chunk.rows and 2048 * len(rows) < len(data):  # cheaper than reading the whole chunk
-            chunk.features.gather(data, starts[rows], sizes[rows])
+        data, span = empty_bytes(chunk.features.size), int(starts[-1] + sizes[-1] - starts[0])
+        if 4 * int(sizes.sum()) + 2048 * len(starts) < span:  # cheaper than reading all that lies between them
+            chunk.features.gather(data, starts, sizes)
         else:
-            chunk.features.gather(data, np.array([0]), np.array([len(data)]))
-        features: Column | np.ndarray = Column(data, starts, starts + sizes)
-        if self.dimension:
-            features = data.view(np.float32).reshape(-1, self.dimension)
-            if len(features) > chunk.rows:  # some were dropped
-                features = features[starts // sizes]
+            chunk.features.gather(data, starts.min(keepdims=True), (starts + sizes).max(keepdims=True) - starts.min())
+        if not self.dimension:
+            return Column(data, starts, starts + sizes)
+        matrix = data.view(np.float32).reshape(-1, self.dimension)
+        return matrix if len(matrix) == len(entries) else matrix[starts // sizes]
+
+    def _batch(
+        self, chunk: _Chunk, part: range, subset: Subset | Listed, with_features: bool
+    ) -> tuple[Batch, np.ndarray] | None:
+        """The subset's rows in this part of a chunk, and their numbers."""
+        entries, labels = self._entries(chunk, self._spill)
+        first = self.first_row + chunk.first_row
+        rows = part.start + subset.among(first + part.start, entries["hash"][part.start : part.stop])
+        if not len(rows):
+            return None
         if self._label_numbers is not None:
             labels = self._label_numbers[labels]
         edges = np.append(0, np.cumsum(entries["label_count"], dtype=np.int64))
-        batch = Batch(features, edges, labels, entries["value"] if self._has_values else None, entries["weight"])
-        return batch if len(rows) == chunk.rows else batch.take(rows)
+        values = entries["value"] if self._has_values else None
+        batch = Batch(np.empty((chunk.rows, 0)), edges, labels, values, entries["weight"], entries["hash"])
+        if len(rows) < chunk.rows:
+            batch, entries = batch.take(rows), entries.take(rows)
+        return replace(batch, features=self._features(chunk, entries)) if with_features else batch, first + rows
 
     def map(
-        self, function: Callable[[Batch, np.ndarray], Result], subset: Subset | Listed, most_rows: int = 1 << 13
+        self,
+        function: Callable[[Batch, np.ndarray], Result],
+        subset: Subset | Listed,
+        most_rows: int = 1 << 14,
+        with_features: bool = True,
     ) -> Iterator[Result]:
         """Apply a function to batches of the subset and their row numbers, on threads, in input order."""
 
-        def selections() -> Iterator[tuple[_Chunk, np.ndarray]]:
-            for chunk in self._chunks:
-                rows = subset.among(self.first_row + chunk.first_row, chunk.rows)
-                yield from ((chunk, rows[start : start + most_rows]) for start in range(0, len(rows), most_rows))
+        def work(task: tuple[_Chunk, range]) -> list[Result]:
+            found = self._batch(*task, subset, with_features)
+            return [function(*found)] if found else []
 
-        def work(selection: tuple[_Chunk, np.ndarray]) -> Result:
-            chunk, rows = selection
-            return function(self._load(chunk, rows), rows + self.first_row + chunk.first_row)
-
+        tasks = (
+            (chunk, part)
+            for chunk in self._chunks
+            for part in (range(chunk.rows)[start : start + most_rows] for start in range(0, chunk.rows, most_rows))
+            if subset.may_include(self.first_row + chunk.first_row + part.start, len(part))
+        )
         # With a few rows from each chunk the work is all Python, and threads would only queue for it.
-        return ordered_map(work, selections(), self.run.threads if subset.count > 32 * len(self._chunks) else 1)
+        is_heavy = with_features and subset.expected_rows > 32 * len(self._chunks)
+        return chain.from_iterable(ordered_map(work, tasks, self.run.threads if is_heavy else 1))
 
     def fingerprint(self) -> str:
         """The same for the same rows, however they were cut into chunks."""
@@ -181,7 +224,7 @@ class Corpus:
             return [texts, np.diff(batch.edges), batch.labels, values, batch.weights.copy()]
 
         digests = [xxh3_64() for _ in range(5)]
-        for arrays in self.map(contents, Subset.everything(self.rows, 0)):
+        for arrays in self.map(contents, Subset.everything(self.rows)):
             for digest, array in zip(digests, arrays, strict=True):
                 digest.update(array)
         return "".join(digest.hexdigest() for digest in digests)

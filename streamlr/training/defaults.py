@@ -2,46 +2,127 @@
 
 import math
 from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
+from streamlr._kernels.base.columns import Column
 from streamlr._kernels.text.keys import are_character_ngrams, are_word_ngrams
 from streamlr.heads.base import Head
-from streamlr.options import Recipe, size_in_bytes
+from streamlr.model.features import TextFeatures
+from streamlr.options import FeatureOptions, Recipe, size_in_bytes
 from streamlr.reading.records import rows_that_fit
+from streamlr.training.job import Job
+from streamlr.training.subsets import Listed, Subset
 
-_SMALL_TEXT_BYTES = 8 << 20
+_SMALL_TEXT_BYTES, _HIGH_UNKNOWN_RATE = 8 << 20, 0.05
+_PROBE_BYTES, _PROBE_RUNS = 1 << 20, 32
+_DROPOUT, _MOST_ROWS_FOR_DROPOUT = 0.3, 100_000
 _FEATURES = 1 << 18
 _STRONG_GRAMS, _WEAK_SHARE = 1 << 15, 0.2
 _RATES = {"logistic": 1.4, "hinge": 0.2, "perceptron": 1.0, "squared": 0.25}
-_CLASS_SMOOTHING, _DIVERGENCE_POWER = 1.5, 0.375
+_CLASS_SMOOTHING = 1.5
 
 
-def settle_features(recipe: Recipe, text_bytes: int) -> Recipe:
-    """Small data has few rows for each word, so pieces of words help it. Large data would only get slower."""
-    if recipe.char_ngrams != "auto":
-        return recipe
-    is_standard = (recipe.ngrams, recipe.term_value, recipe.idf, recipe.normalize) == (2, "presence", "sqrt", True)
-    return replace(recipe, char_ngrams="3-5" if is_standard and 0 < text_bytes <= _SMALL_TEXT_BYTES else "0")
+def _unknown_rate(job: Job) -> float:
+    """About what share of a new row's words the corpus lacks, from a sample.
+
+    In the sample that is the share of the words met once (Good and Turing). By Heaps's law the vocabulary grows as
+    a power of the text, so the rate falls as that power less one, which is those words' share of the vocabulary.
+    """
+    corpus, words = job.corpus, TextFeatures(FeatureOptions(1, "0"), job.token_table)
+    length = math.ceil(corpus.rows * _PROBE_BYTES / corpus.text_bytes / _PROBE_RUNS)
+    starts = np.arange(_PROBE_RUNS) * corpus.rows // _PROBE_RUNS
+    rows = Listed(np.unique(np.minimum(starts[:, None] + np.arange(length), corpus.rows - 1)))
+    keys = np.concatenate(
+        list(corpus.map(lambda batch, _: words.featurizer().sparse(cast(Column, batch.features))[1], rows))
+    )
+    if not len(keys):
+        return 0.0
+    counts = np.unique(keys, return_counts=True)[1]
+    once = np.count_nonzero(counts == 1)
+    return once / len(keys) * (corpus.rows / len(rows.numbers)) ** (once / len(counts) - 1)
+
+
+def _epochs(rows_per_label: float) -> int:
+    """Each label needs enough steps of its own."""
+    return min(30, max(4, round(400 / math.sqrt(rows_per_label))))
+
+
+def _vector_weight(bytes_per_label: float) -> float:
+    """The less text there is, the less n-grams can tell."""
+    return round(min(1.5, max(0.15, 1.5 * (bytes_per_label / 1500) ** -0.27)), 2)
+
+
+def guess(given: Recipe, job: Job, subset: Subset) -> tuple[Recipe, list[dict[str, Any]]]:
+    """The recipe with all that was left open decided, and the changes worth trying, the likeliest to help first."""
+    head, text_bytes = job.head, job.corpus.text_bytes
+    rows = subset.expected_rows + (job.start.training.rows if job.start else 0)
+    rows_per_label, has_many_classes = rows / max(2, len(head.labels)), head.is_softmax
+    # Whoever asks for other n-grams, or for a penalty, gets just that.
+    is_usual = (
+        given.ngrams > 1 and given.term_value != "count" and given.idf == "sqrt" and given.normalize and text_bytes > 0
+    )
+    is_small = is_usual and text_bytes <= _SMALL_TEXT_BYTES
+    wants_characters = is_small or (
+        is_usual and given.char_ngrams == "auto" and _unknown_rate(job) > _HIGH_UNKNOWN_RATE
+    )
+    is_plain_descent = given.l1 or given.l2 or not given.shuffle or given.loss == "squared"
+    has_ngrams = text_bytes > 0 and (given.ngrams or given.char_range[0])
+    epochs, vector_weight = (
+        _epochs(rows_per_label),
+        _vector_weight(rows_per_label * text_bytes / job.corpus.rows) if has_ngrams else 1.0,
+    )
+    guesses: dict[str, Any] = {
+        "char_ngrams": "3-5" if wants_characters else "0",
+        "term_value": "log" if is_small and has_many_classes else "presence",
+        "text_edges": is_usual,
+        "ngram_weight": 1.0 if not is_usual else 0.7 if head.outputs > 1 else 0.85,
+        "vector_weight": vector_weight,
+        "one_vs_rest": False,
+        "dropout": _DROPOUT if is_usual and rows < _MOST_ROWS_FOR_DROPOUT and not is_plain_descent else 0.0,
+        "epochs": epochs,
+    }
+    changes: list[dict[str, Any]] = []
+    if is_usual and has_many_classes and not is_plain_descent:
+        changes.append({"one_vs_rest": True})
+    if job.vectors and has_ngrams:
+        changes += [{"vector_weight": vector_weight * factor} for factor in (2, 0.5)]
+    if is_usual:
+        changes.append({"term_value": "presence" if guesses["term_value"] == "log" else "log"})
+    changes.append({"epochs": epochs // 2})
+    if is_usual and not wants_characters:
+        changes.append({"char_ngrams": "3-5"})
+    left_open = {name: value for name, value in guesses.items() if getattr(given, name) in (None, "auto")}
+    chooses = job.start is None and job.corpus.run.scheduler is None
+    return replace(given, **left_open), [change for change in changes if chooses and next(iter(change)) in left_open]
+
+
+def cost(recipe: Recipe, job: Job, share: float) -> float:
+    """About how many nanoseconds one core takes for a fit to this share of the corpus."""
+    corpus, epochs, outputs = job.corpus, recipe.epochs or 1, job.head.outputs
+    per_byte = (12 + epochs * (0.5 + 0.15 * outputs)) * (3 if recipe.char_range[0] else 1)
+    dimension = job.vectors.dimension if job.vectors else corpus.dimension
+    per_row = 200 + epochs * (30 + (5 + 0.1 * dimension) * outputs)
+    return 2e7 + share * (corpus.text_bytes * per_byte + corpus.rows * per_row)
+
+
+def _affordable_features(recipe: Recipe, outputs: int) -> int:
+    # Two tables are alive at once: weights and counts, or weights and the scorer's copy. L1 keeps a third.
+    return int(size_in_bytes(recipe.memory) // (4 * (outputs + 2) * (3.25 if recipe.l1 else 2.25) + 40))
 
 
 def feature_limit(recipe: Recipe, outputs: int) -> int:
-    # Two tables are alive at once: weights and counts, or weights and the scorer's copy. L1 keeps a third.
-    affordable = size_in_bytes(recipe.memory) // (4 * (outputs + 2) * (3.25 if recipe.l1 else 2.25) + 40)
-    return int(max(1, min(recipe.max_features or _FEATURES * min(outputs, 2), affordable)))
+    return max(1, min(recipe.max_features or _FEATURES * min(outputs, 2), _affordable_features(recipe, outputs)))
 
 
-def epochs(rows: int, labels: int) -> int:
-    """Each class needs enough steps of its own."""
-    return min(30, max(4, round(400 / math.sqrt(rows / max(2, labels)))))
+def fits_in_memory(recipe: Recipe, outputs: int) -> int:
+    """How many fits may run at once."""
+    return max(1, _affordable_features(recipe, outputs) // feature_limit(recipe, outputs))
 
 
 def learning_rate(recipe: Recipe, head: Head, mean_square_length: float) -> float:
     return _RATES[recipe.loss] * head.rate_factor / (mean_square_length or 1)
-
-
-def dense_length(has_ngrams: bool) -> float:
-    return 0.4 if has_ngrams else 1.0
 
 
 def feature_scales(
@@ -49,6 +130,7 @@ def feature_scales(
 ) -> np.ndarray:
     """What one occurrence of each feature is worth before the row is normalized."""
     scales = np.where(are_character_ngrams(keys), recipe.char_weight, 1.0)
+    scales[are_word_ngrams(keys)] = 1 if recipe.ngram_weight is None else recipe.ngram_weight
     scales[frequencies < recipe.min_df] = 0
     if recipe.idf == "sqrt":
         scales *= np.sqrt(1 + np.log((1 + rows) / (1 + frequencies)))
@@ -61,7 +143,7 @@ def feature_scales(
             shares = by_class[start : start + step, present] / priors + _CLASS_SMOOTHING
             shares /= shares.sum(axis=1, keepdims=True)
             divergence = (shares * np.log(len(present) * shares)).sum(axis=1)
-            scales[start : start + step] *= np.maximum(divergence, 1e-8) ** _DIVERGENCE_POWER
+            scales[start : start + step] *= np.maximum(divergence, 1e-8) ** (0.375 if len(present) == 2 else 0.5)
         if len(present) == 2 and recipe.max_features is None and not recipe.char_range[0]:
             scales[_weakest_grams(keys, frequencies * scales**2)] = 0
     return scales.astype(np.float32)

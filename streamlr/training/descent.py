@@ -7,25 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlr._kernels.text.keys import are_words
-from streamlr.errors import DataError, OptionError, quoted
-from streamlr.heads.base import Head, LabelTotals
 from streamlr.model.data import Training
 from streamlr.model.features import TextFeatures
 from streamlr.model.scorers.dense_part import DensePart
 from streamlr.model.scorers.flat import FlatScorer
 from streamlr.model.weights.store import FeatureWeights, WeightStore
 from streamlr.options import Recipe
-from streamlr.reading.spelling import find_label
 from streamlr.training import defaults
 from streamlr.training.blocks import Rows
 from streamlr.training.continuing import Inheritance
 from streamlr.training.epochs import Checkpoint, run_epochs
 from streamlr.training.job import HeldOut, Job, pack_locally
-from streamlr.training.learner import Learner, TrainingSet
+from streamlr.training.learner import Learner, TrainingSet, is_one_vs_rest
 from streamlr.training.packing import Packer, WordCounts
 from streamlr.training.replay import replay
 from streamlr.training.subsets import Subset
-from streamlr.training.survey import Survey, survey
+from streamlr.training.survey import LabelTotals, Survey, survey
 from streamlr.vectors.index import Vectors
 
 
@@ -52,43 +49,32 @@ class _Packed(NamedTuple):
     words: WordCounts
 
 
-def _weight_factors(recipe: Recipe, head: Head, totals: LabelTotals, rows: int) -> np.ndarray:
-    """Class weights, scaled so that the mean weight of a row is 1."""
-    if totals.total_weight == 0:
-        raise DataError("every row has the weight 0")
-    if not head.is_exclusive:
-        return np.array([rows / totals.total_weight])
-    factors = np.ones(len(head.labels))
-    if recipe.class_weight == "balanced":
-        factors = 1 / np.where(totals.weights > 0, totals.weights, np.inf)
-    else:
-        for label, weight in recipe.class_weight or ():
-            if (number := find_label(head.labels, label)) is None:
-                raise OptionError(f"--class-weight names {quoted(label)}, but no row has that label")
-            factors[number] = float(weight)
-    if not (total := math.fsum(factors * totals.weights)):
-        raise OptionError("--class-weight gives every row the weight 0")
-    return factors * rows / total
-
-
-def _packer(job: Job, recipe: Recipe, found: Survey, inheritance: Inheritance | None, rows: int) -> Packer:
+def _packer(job: Job, recipe: Recipe, found: Survey, inheritance: Inheritance | None) -> Packer:
     keys, centre, scale = found.keys, found.centre, 1.0
     if inheritance:
         dense = inheritance.start.scorer.dense
         keys, centre, scale = inheritance.keys, dense.centre, dense.scale
     elif recipe.standardize and found.mean_square_offset > 1e-20:
-        scale = defaults.dense_length(len(keys) > 0) / math.sqrt(found.mean_square_offset)
-    factors = _weight_factors(recipe, job.head, found.totals, rows)
-    return Packer(recipe, job.token_table, job.head, job.vectors, keys, centre, scale, factors)
+        scale = (recipe.vector_weight or 1) / math.sqrt(found.mean_square_offset)
+    return Packer(
+        recipe,
+        job.token_table,
+        job.head,
+        job.vectors,
+        keys,
+        centre,
+        scale,
+        found.totals.total_weight / found.totals.total_rows,
+    )
 
 
 def _pack(job: Job, subset: Subset, packer: Packer, found: Survey, stand_ins: Iterable[Rows]) -> _Packed:
     """The counts by class are as large as the weights, and end here, before those are made."""
     recipe, counts = packer.recipe, packer.new_counts()
-    expected_bytes = subset.count * packer.row_bytes(found.features_per_row) if recipe.shuffle else None
+    expected_bytes = found.totals.total_rows * packer.row_bytes(found.features_per_row) if recipe.shuffle else None
     rows = job.pack(job.corpus, subset, packer, counts, expected_bytes, stand_ins)
     frequencies = counts.by_class.sum(axis=1, dtype=float)
-    scales = defaults.feature_scales(recipe, packer.keys, frequencies, counts.by_class, subset.count)
+    scales = defaults.feature_scales(recipe, packer.keys, frequencies, counts.by_class, found.totals.total_rows)
     return _Packed(rows, frequencies, scales, counts.examples, counts.words)
 
 
@@ -112,6 +98,12 @@ def _first_rate(packer: Packer, found: Survey, squared_scales: np.ndarray, share
     return min(rate, 0.5 / recipe.l2) if recipe.l2 else rate
 
 
+def _log_odds(totals: LabelTotals) -> np.ndarray:
+    """The bias learns slowly, so where it must end far from 0 it starts there."""
+    one_row = totals.total_weight / totals.total_rows
+    return np.log((totals.weights + one_row) / (totals.total_weight - totals.weights + one_row))
+
+
 def _dense_part(learner: Learner, packer: Packer) -> DensePart:
     if packer.vectors is None:
         return DensePart(learner.dense, packer.centre, packer.scale)
@@ -123,31 +115,35 @@ def descend(
 ) -> Descended:
     head, features = job.head, TextFeatures(recipe, job.token_table)
     limit = defaults.feature_limit(recipe, head.outputs)
-    found = survey(job.corpus, subset, features, job.vectors, head, limit, recipe.standardize)
+    found = survey(job.corpus, subset, features, job.vectors, head, limit, recipe.standardize, recipe.seed)
     job.interrupt()
     inheritance = Inheritance.of(job.start, found, limit) if job.start else None
-    packer = _packer(job, recipe, found, inheritance, subset.count)
+    packer = _packer(job, recipe, found, inheritance)
     stand_ins = replay(inheritance, found.totals.rows, packer) if inheritance and recipe.shuffle else ()
     packed = _pack(job, subset, packer, found, stand_ins)
     validation_rows = pack_locally(*validation, packer, None, None) if validation else None
 
     learner = Learner(recipe, head, packed.scales**2, len(packer.centre))
-    frequencies, rows, label_rows = packed.frequencies, subset.count, found.totals.rows.tolist()
+    frequencies, totals = packed.frequencies, found.totals
     if inheritance:
         inheritance.fill(learner, head)
-        frequencies, rows, label_rows = inheritance.with_earlier_counts(frequencies, rows, label_rows, head)
-    elif recipe.intercept:
-        learner.bias[:] = head.first_bias(found.totals)
+        if head.labels == inheritance.start.head.labels and recipe.learning_rate is None:
+            learner.slow_down(*inheritance.agility(frequencies, totals.total_rows))
+        frequencies, totals = inheritance.with_earlier_counts(frequencies, totals, head)
+    elif recipe.intercept and is_one_vs_rest(recipe, head):
+        learner.bias[:] = _log_odds(found.totals)
     weights = FeatureWeights(packer.keys, learner.table, frequencies)
-    rate = _first_rate(packer, found, weights.squared_scales, packed.frequencies / subset.count)
-    epochs = recipe.epochs or defaults.epochs(rows, len(head.labels))
+    rate = _first_rate(packer, found, weights.squared_scales, packed.frequencies / found.totals.total_rows)
     history = run_epochs(
-        learner, packed.rows, validation_rows, epochs, rate, job.corpus.new_spill, checkpoint, job.interrupt
+        learner, packed.rows, validation_rows, recipe.epochs or 1, rate, job.corpus.new_spill, checkpoint, job.interrupt
     )
 
     unknown_rate = _unknown_rate(recipe, packed.frequencies[are_words(packer.keys)], packed.words)
     mean_rating = None if head.labels else float(found.totals.mean_value)
-    training = Training(rows, label_rows, unknown_rate, mean_rating, rate, history)
+    label_weights = None if (totals.weights == totals.rows).all() else totals.weights.tolist()
+    training = Training(
+        totals.total_rows, totals.rows.tolist(), unknown_rate, mean_rating, rate, history, label_weights
+    )
     is_used = weights.squared_scales > 0
     used = slice(None) if is_used.all() else is_used
     dense = _dense_part(learner, packer)

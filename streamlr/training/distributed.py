@@ -78,17 +78,30 @@ class ClusterCorpus(Corpus):
         for part, labels in zip(self.parts, self._part_labels, strict=True):
             part.renumber_labels(numbers[labels])
 
+    def label_rows(self) -> np.ndarray:
+        counts = [part.label_rows() for part in self.parts]
+        total = np.zeros(max(map(len, counts)), np.int64)
+        for rows in counts:
+            total[: len(rows)] += rows
+        return total
+
     def map(
-        self, function: Callable[[Batch, np.ndarray], Result], subset: Subset | Listed, most_rows: int = 1 << 13
+        self,
+        function: Callable[[Batch, np.ndarray], Result],
+        subset: Subset | Listed,
+        most_rows: int = 1 << 14,
+        with_features: bool = True,
     ) -> Iterator[Result]:
-        return self.cluster.stream(lambda part: part.map(function, subset, most_rows), self.parts, "surveying")
+        return self.cluster.stream(
+            lambda part: part.map(function, subset, most_rows, with_features), self.parts, "surveying"
+        )
 
 
 class _Snapshot:
     """A learner's arrays on shared storage."""
 
     def __init__(self, learner: Learner, folder: str) -> None:
-        self._spill, self._head = Spill(folder, shared=True), learner.head
+        self._spill, self._head, self._agility = Spill(folder, shared=True), learner.head, learner.agility
         self._features, self._dimension = len(learner.table), learner.dense.shape[1]
         self._offsets = [self._spill.append(array) for array in (learner.table, learner.dense, learner.bias)]
 
@@ -96,6 +109,8 @@ class _Snapshot:
         learner = Learner(recipe, self._head, np.zeros(self._features, np.float32), self._dimension)
         for array, offset in zip((learner.table, learner.dense, learner.bias), self._offsets, strict=True):
             self._spill.read_into(array, offset)
+        if self._agility:
+            learner.slow_down(*self._agility)
         return learner
 
     def discard(self) -> None:
@@ -103,7 +118,7 @@ class _Snapshot:
 
 
 def _local_round(
-    snapshot: _Snapshot, recipe: Recipe, epoch: int, share: tuple[int, int], rates: np.ndarray, shard: Any
+    snapshot: _Snapshot, recipe: Recipe, epoch: int, share: tuple[int, int], rates: tuple[float, float], shard: Any
 ) -> Iterator[tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
     """SGD on one share of a shard's epoch. Yields the loss, the features that moved, and all the changes."""
     (number, blocks), learner = shard, snapshot.learner(recipe)
@@ -111,7 +126,10 @@ def _local_round(
     rows = sum(block.rows for block in blocks)
     steps = range(rows * share[0] // share[1], rows * (share[0] + 1) // share[1])
     loss = learner.learn(
-        visit(blocks, seed_for(recipe.seed, Use.SHARD_EPOCH, epoch, number), 1, steps), len(steps), *rates
+        visit(blocks, seed_for(recipe.seed, Use.SHARD_EPOCH, epoch, number), 1, steps),
+        len(steps),
+        *rates,
+        seed_for(recipe.seed, Use.DROPOUT, epoch, number),
     )
     moved = np.unique(np.flatnonzero(learner.table != table) // table.shape[1])
     yield loss, moved, learner.table[moved] - table[moved], learner.dense - dense, learner.bias - bias
@@ -134,7 +152,7 @@ class ShardedSet(TrainingSet):
         rates = np.linspace(first, last, rounds + 1)
         for number in range(rounds):
             snapshot, round_rates = _Snapshot(learner, self._cluster.folder), rates[number : number + 2] * boost
-            work = partial(_local_round, snapshot, replace(recipe, l1=0.0), epoch, (number, rounds), round_rates)
+            work = partial(_local_round, snapshot, replace(recipe, l1=0.0), epoch, (number, rounds), tuple(round_rates))
             for loss, moved, table, dense, bias in self._cluster.stream(work, self._shards, "training"):
                 total += loss
                 learner.table[moved] += table / shards
@@ -145,7 +163,6 @@ class ShardedSet(TrainingSet):
             learner.descent.settle()
             snapshot.discard()
             advance(self.rows // rounds)
-        learner.expect_finite(total)
         return total
 
     def loss(self, learner: Learner) -> float:
@@ -171,7 +188,7 @@ def pack_shards(
     if expected_bytes is None:
         raise OptionError("--no-shuffle cannot go with --scheduler")
     seed, new_spill = seed_for(packer.recipe.seed, Use.DEALING), partial(Spill, corpus.cluster.folder, shared=True)
-    plan = Plan(1, min(shard_count, subset.count))
+    plan = Plan(1, min(shard_count, math.ceil(subset.expected_rows)))
 
     def pack_part(part: _Part) -> Iterator[tuple[list[Block], Counts]]:
         own = packer.new_counts()

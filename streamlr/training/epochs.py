@@ -102,4 +102,5 @@ def run_epochs(
     if best and _best_epoch(history) < len(history):
         for number, array in enumerate(learner.arrays.values()):
             best.read_into(array, number)
+    learner.expect_finite()
     return history

@@ -1,8 +1,8 @@
-"""Fitting a model to a subset of a corpus: hold rows out, descend, shrink, calibrate."""
+"""Fitting a model to a subset of a corpus: choose the recipe, descend, shrink, calibrate."""
 
 import json
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,23 +17,17 @@ from streamlr.reading.labels import Batch
 from streamlr.reading.layout import LABEL_THEN_TEXT
 from streamlr.reading.records import rows_that_fit
 from streamlr.training import defaults, shrinking
+from streamlr.training.choosing import choose
+from streamlr.training.class_weights import class_shifts
 from streamlr.training.descent import Descended, descend
 from streamlr.training.epochs import Checkpoint
+from streamlr.training.holding_out import Fold, Scored, folds_of, score
 from streamlr.training.job import HeldOut, Job
 from streamlr.training.spelling import spell_strongest
+from streamlr.training.splitting import different_rows
 from streamlr.training.subsets import Subset
 
-_CALIBRATION_ROWS, _FEWEST_CALIBRATION_ROWS = 3000, 10
-_REFIT_BELOW_ROWS = 20 * _CALIBRATION_ROWS  # where the held-out rows would be missed
 _FEWEST_ANSWERS = 100  # that give the shares of the answers
-
-
-class _Scored(NamedTuple):
-    """Held-out rows."""
-
-    scores: np.ndarray
-    wanted: np.ndarray  # probabilities
-    truth: np.ndarray
 
 
 def held_out_metrics(model: Model, held: HeldOut) -> dict[str, Any]:
@@ -43,84 +37,86 @@ def held_out_metrics(model: Model, held: HeldOut) -> dict[str, Any]:
     return total_metrics(model.head, held.corpus.map(sums, held.subset, rows_that_fit(len(model.head.labels))))
 
 
-def _score(model: Model, held: HeldOut) -> _Scored:
-    def score(batch: Batch, _: np.ndarray) -> _Scored:
-        return _Scored(
-            model.scorer.scores(batch.features), model.head.wanted_probabilities(batch), model.head.truth(batch)
-        )
-
-    sample = held.subset.first(min(3 * _CALIBRATION_ROWS, 4 * rows_that_fit(len(model.head.labels))))
-    return _Scored(*map(np.concatenate, zip(*held.corpus.map(score, sample), strict=True)))
-
-
-def _calibrated(head: Head, rows: _Scored) -> Head:
-    is_usable = rows.truth.any(axis=1) if head.is_exclusive else np.ones(len(rows.truth), bool)
-    if np.count_nonzero(is_usable) < _FEWEST_CALIBRATION_ROWS:
-        return head
-    return head.calibrated(rows.scores[is_usable], rows.wanted[is_usable])
-
-
-def _with_held_out(training: Training, head: Head, rows: _Scored) -> Training:
+def _with_held_out(training: Training, head: Head, rows: Scored) -> Training:
     answers = head.answers(rows.scores)
     chosen, count = head.chosen(answers), len(rows.scores)
     # The true shares are known from all rows, so the sample need only give how far the answers stray from them.
-    shares = np.maximum(
-        0, np.array(training.label_rows) / training.rows + chosen.mean(axis=0) - rows.truth.mean(axis=0)
-    )
+    shares = np.array(training.label_rows) / training.rows + chosen.mean(axis=0) - rows.truth.mean(axis=0)
     return training._replace(
         held_out_rows=count,
         confidence=math.fsum(answers.confidence()) / count,
         accuracy=int(np.count_nonzero(chosen & rows.truth)) / count if head.is_exclusive else None,
-        predicted_shares=shares.tolist() if chosen.sum() >= _FEWEST_ANSWERS else None,
+        predicted_shares=np.maximum(0, shares).tolist() if chosen.sum() >= _FEWEST_ANSWERS else None,
     )
 
 
-class _Fitter:
-    def __init__(self, job: Job, recipe: Recipe) -> None:
-        self._job, self._recipe = job, defaults.settle_features(recipe, job.corpus.text_bytes)
-        self._layout = (job.corpus.layout or LABEL_THEN_TEXT).stored()
-        self._head = job.head.sharpened(float(job.start.head.calibration.slopes.mean())) if job.start else job.head
+def _like(scores: np.ndarray, model_scores: np.ndarray, exact_scores: np.ndarray, head: Head) -> np.ndarray:
+    """Exact scores, on the scale of the small model's. With fewer features a row is shorter, and its scores larger."""
+    if head.is_softmax:
+        model_scores, exact_scores = (s - s.mean(axis=1, keepdims=True) for s in (model_scores, exact_scores))
+    centre = exact_scores.mean(axis=0, dtype=float)
+    spread = exact_scores - centre
+    factor = ((model_scores - centre) * spread).sum() / (np.square(spread).sum() or 1)
+    return (centre + (scores - centre) * factor).astype(np.float32)
 
-    def _unfinished(self, fit: Descended, share: float | None) -> ModelData:
+
+class _Fitter:
+    def __init__(self, job: Job, subset: Subset, validation: HeldOut | None, checkpoint: Checkpoint | None) -> None:
+        self._job, self._subset, self._validation, self._checkpoint = job, subset, validation, checkpoint
+        self._layout = (job.corpus.layout or LABEL_THEN_TEXT).stored()
+
+    def _small(self, fit: Descended, recipe: Recipe, share: float | None) -> FlatScorer:
         """It has no spellings, and refers to its index."""
         layout_bytes = len(json.dumps(self._layout.as_facts()))
-        store = shrinking.weight_store(fit, self._head, self._recipe, share, layout_bytes)
-        return ModelData(fit.scorer(store), self._head, self._recipe, self._layout, fit.training)
+        return fit.scorer(shrinking.weight_store(fit, self._job.head, recipe, share, layout_bytes))
 
-    def _finished(self, data: ModelData, fit: Descended, rows: HeldOut) -> ModelData:
-        scorer, recipe, start = data.scorer, self._recipe, self._job.start
-        assert isinstance(scorer, FlatScorer)
-        dense = shrinking.folded(fit, scorer, data.head, recipe, rows)
+    def _finished(self, scorer: FlatScorer, fit: Descended, recipe: Recipe, head: Head, fold: Fold) -> FlatScorer:
+        dense = shrinking.folded(fit, scorer, head, recipe, fold)
         most_bytes = shrinking.SPELLINGS_SHARE * size_in_bytes(recipe.max_size) if recipe.max_size else math.inf
-        earlier = start.scorer.spellings if start else {}
-        spellings = spell_strongest(fit, scorer, data.head, self._job.corpus, earlier, most_bytes)
-        return data._replace(scorer=FlatScorer(fit.features, scorer.store, fit.bias, dense, spellings, fit.vectors))
+        earlier = self._job.start.scorer.spellings if self._job.start else {}
+        spellings = spell_strongest(fit, scorer, head, self._job.corpus, earlier, most_bytes)
+        return FlatScorer(fit.features, scorer.store, fit.bias, dense, spellings, fit.vectors)
 
-    def fit(
-        self, subset: Subset, validation: HeldOut | None, checkpoint: Checkpoint | None, finishes: bool
-    ) -> ModelData:
-        job, recipe = self._job, self._recipe
-        held_rows = min(_CALIBRATION_ROWS, subset.count // 5)
-        calibrates = recipe.calibrate and bool(job.head.labels)
-        held, rest, refits = validation, subset, False
-        if calibrates and validation is None and held_rows >= _FEWEST_CALIBRATION_ROWS:
-            rest, held_subset = subset.hold_out(held_rows)
-            held, refits = HeldOut(job.corpus, held_subset), subset.count < _REFIT_BELOW_ROWS
+    def _calibrated(self, recipe: Recipe, training: Training, scored: Scored | None) -> tuple[Head, Training]:
+        head, start = self._job.head, self._job.start
+        earlier_rows = start.training.calibration_rows if start else 0
+        if scored and recipe.calibrate:
+            # New rows may have been chosen for being hard, so they also count for no more than their share of all.
+            share = 1 - start.training.rows / training.rows if start and earlier_rows else 1
+            head = head.calibrated(scored.evidence, earlier_rows).blended(head, 1 - share)
+        new_rows = len(scored.scores) if scored and recipe.calibrate else 0
+        head = head.shifted(class_shifts(recipe, head, training))
+        training = training._replace(calibration_rows=max(earlier_rows, new_rows))
+        return head, _with_held_out(training, head, scored) if scored else training
 
-        fit = descend(job, recipe, rest, validation, None if refits else checkpoint)
-        judged_on = held or HeldOut(job.corpus, subset)
-        share = shrinking.share_to_keep(fit, self._head, recipe, judged_on, calibrates and held is not None)
-        data = self._unfinished(fit, share)
-        head, scored = self._head, None
-        if held and head.labels:
-            scored = _score(Model(data), held)
-            head = _calibrated(head, scored) if calibrates else head
-        if refits:
-            del fit, data
-            fit = descend(job, recipe, subset, None, checkpoint)
-            data = self._unfinished(fit, share)
-        data = data._replace(head=head, training=_with_held_out(fit.training, head, scored) if scored else fit.training)
-        return self._finished(data, fit, judged_on) if finishes else data
+    def fit(self, given: Recipe, finishes: bool) -> ModelData:
+        job, subset = self._job, self._subset
+        recipe, changes = defaults.guess(given, job, subset)
+        holds_out = job.head.labels and (recipe.calibrate or self._validation)
+        folds = folds_of(job, subset, self._validation) if holds_out else []
+        trial = None
+        if folds and not folds[0].is_final:
+            trial = choose(job, recipe, changes, folds)
+            recipe, fit, pieces = trial
+        else:
+            fit = descend(job, recipe, folds[0].rest if folds else subset, self._validation, self._checkpoint)
+        fold = folds[0] if folds else Fold(subset, job.corpus, different_rows(job.corpus, subset, 3000))
+        share = shrinking.share_to_keep(fit, job.head, recipe, fold, bool(folds) and recipe.calibrate)
+        scorer = self._small(fit, recipe, share)
+        scored = score(scorer, job.head, fold) if folds else None
+        if trial and scored:
+            first, *others = pieces
+            others = [
+                piece._replace(scores=_like(piece.scores, scored.scores, first.scores, job.head)) for piece in others
+            ]
+            scored = Scored.joined([scored, *others])
+            del trial, fit, scorer
+            fit = descend(job, recipe, subset, None, self._checkpoint)
+            scorer = self._small(fit, recipe, share)
+        head, training = self._calibrated(recipe, fit.training, scored if scored and len(scored.scores) else None)
+        if finishes:
+            scorer = self._finished(scorer, fit, recipe, head, fold)
+        return ModelData(scorer, head, recipe, self._layout, training)
 
 
 def fit(
@@ -131,8 +127,8 @@ def fit(
     checkpoint: Checkpoint | None = None,
     finishes: bool = False,
 ) -> Model:
-    """Nothing outside `subset` and `validation` has any part in the result.
+    """No text outside `subset` and `validation` has any part in the weights.
 
     Only a model that is to be kept needs what `finishes` adds: spellings, and folded vectors.
     """
-    return Model(_Fitter(job, recipe).fit(subset, validation, checkpoint, finishes))
+    return Model(_Fitter(job, subset, validation, checkpoint).fit(recipe, finishes))

@@ -1,5 +1,6 @@
 """What stays the same over the fits of one run."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import chain
@@ -29,7 +30,7 @@ class Start(NamedTuple):
     """The model that a run continues from."""
 
     scorer: FlatScorer
-    head: Head
+    head: Head  # without its class weights
     training: Training
 
 
@@ -45,14 +46,20 @@ def pack_locally(
     rows = chain(packer.rows(corpus, subset, counts), extra)
     if expected_bytes is None:
         return TrainingSet(in_order(rows, corpus.new_spill()), corpus.run.threads)
-    blocks = shuffled(rows, subset.count, expected_bytes, seed_for(packer.recipe.seed, Use.DEALING), corpus.new_spill)
+    blocks = shuffled(
+        rows,
+        math.ceil(subset.expected_rows),
+        expected_bytes,
+        seed_for(packer.recipe.seed, Use.DEALING),
+        corpus.new_spill,
+    )
     return TrainingSet(blocks, corpus.run.threads)
 
 
 @dataclass(frozen=True)
 class Job:
     corpus: Corpus
-    head: Head  # not yet calibrated
+    head: Head  # with the calibration that the new one starts from
     vectors: Vectors | None = None
     start: Start | None = None
     pack: Callable[..., TrainingSet] = field(default=pack_locally)

@@ -9,10 +9,18 @@ from streamlr.errors import OptionError
 from streamlr.heads.base import Head
 from streamlr.model.weights.store import FeatureWeights, new_weight_table
 from streamlr.options import Recipe
+from streamlr.reading.labels import Targets
 from streamlr.training.blocks import Block, visit
 from streamlr.training.seeds import Use, seed_for
 
 _LARGEST_WEIGHT = 1e15
+_DIVERGED = "training diverged: the weights grew without bound; lower --learning-rate"
+_SAFE_RATE = 0.25  # for rows of length 1
+
+
+def is_one_vs_rest(recipe: Recipe, head: Head) -> bool:
+    """Whether each label's score has a loss of its own."""
+    return head.targets is Targets.SEVERAL_LABELS or (bool(recipe.one_vs_rest) and head.outputs > 1)
 
 
 class Learner:
@@ -20,6 +28,7 @@ class Learner:
 
     def __init__(self, recipe: Recipe, head: Head, squared_scales: np.ndarray, dimension: int) -> None:
         self.recipe, self.head = recipe, head
+        self.agility: tuple[np.ndarray, float] | None = None
         self.table = new_weight_table(squared_scales, head.outputs)
         self.dense, self.bias = np.zeros((head.outputs, dimension), np.float32), np.zeros(head.outputs, np.float32)
         self.arrays = {"table": self.table, "dense": self.dense, "bias": self.bias}
@@ -29,35 +38,44 @@ class Learner:
         self.descent = Descent(
             *self.arrays.values(),
             loss=recipe.loss,
-            targets=head.targets.value,
+            targets=Targets.SEVERAL_LABELS.value if is_one_vs_rest(recipe, head) else head.targets.value,
             cost=recipe.cost,
             normalize=recipe.normalize,
             bias_rate=recipe.bias_rate if recipe.intercept else 0,
             l2=recipe.l2,
             l1=recipe.l1,
+            safe_rate=_SAFE_RATE if recipe.normalize and recipe.standardize else 0,
+            dropout=recipe.dropout or 0,
         )
+
+    def slow_down(self, agility: np.ndarray, dense_agility: float) -> None:
+        self.agility = agility, dense_agility
+        self.descent.slow_down(agility, dense_agility)
 
     def inherit(self, first: int, old: FeatureWeights, outputs: np.ndarray, factors: np.ndarray) -> None:
         """Give the features from `first` on the old scales, and at these outputs the old weights times the factors."""
         rows = self.table[first : first + len(old.keys)]
         rows[:, 0], rows[:, 1 + outputs] = old.squared_scales, old.scaled * factors
 
-    def learn(self, blocks: Iterable[tuple[np.ndarray, np.ndarray]], rows: int, first: float, last: float) -> float:
+    def learn(
+        self, blocks: Iterable[tuple[np.ndarray, np.ndarray]], rows: int, first: float, last: float, seed: int = 0
+    ) -> float:
         """Take one step for each row, the rate going from `first` to `last`. Returns the sum of the losses met."""
         done, total, change = 0, 0.0, (last - first) / max(1, rows)
         for packed, starts in blocks:
-            total = self.descent.run(packed, starts, total, first, change, done)
+            total = self.descent.run(packed, starts, total, first, change, done, seed & 0xFFFFFFFF)
             done += len(starts)
             if not np.isfinite(total):
                 break
         self.descent.settle()
-        self.expect_finite(total)
+        if not np.isfinite(total):
+            raise OptionError(_DIVERGED)
         return total
 
-    def expect_finite(self, loss: float) -> None:
+    def expect_finite(self) -> None:
         extremes = [extreme for array in self.arrays.values() if array.size for extreme in (array.min(), array.max())]
-        if not (np.isfinite(loss) and np.abs(extremes).max() < _LARGEST_WEIGHT):
-            raise OptionError("training diverged: the weights grew without bound; lower --learning-rate")
+        if not np.abs(extremes).max() < _LARGEST_WEIGHT:
+            raise OptionError(_DIVERGED)
 
 
 class TrainingSet:
@@ -76,7 +94,7 @@ class TrainingSet:
                 advance(len(starts))
 
         seed = seed_for(learner.recipe.seed, Use.EPOCH, epoch) if learner.recipe.shuffle else None
-        return learner.learn(reporting(), self.rows, first, last)
+        return learner.learn(reporting(), self.rows, first, last, seed_for(learner.recipe.seed, Use.DROPOUT, epoch))
 
     def loss(self, learner: Learner) -> float:
         """The sum of the rows' losses under the present weights."""

@@ -57,7 +57,7 @@ class Packer:
     keys: np.ndarray
     centre: np.ndarray
     scale: float
-    weight_factors: np.ndarray  # of a row's weight: one for each class, or one for all rows
+    mean_weight: float = 1.0
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_table"}
@@ -80,8 +80,9 @@ class Packer:
             self.vectors.by_token if self.vectors else None
         )
         texts, dense = (batch.features, None) if isinstance(batch.features, Column) else (None, batch.features)
+        values = self.head.training_values(batch)
         scaling = self.centre, self.scale, self.recipe.standardize
-        targets = batch.edges, batch.labels, None if batch.values is None else batch.values.astype(np.float32)
+        targets = batch.edges, batch.labels, None if values is None else values.astype(np.float32)
         packed = pack_rows(
             featurizer, texts, dense, keys, self._table, *scaling, *targets, batch.weights.astype(np.float32)
         )
@@ -90,12 +91,9 @@ class Packer:
         return packed
 
     def _pack_weighted(self, batch: Batch, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[int, int, int]]:
-        factors = self.weight_factors
-        if self.head.is_exclusive:
-            if len(known := np.flatnonzero(batch.labels < len(self.head.labels))) < len(batch):
-                batch, numbers = batch.take(known), numbers[known]  # validation may bring other labels
-            factors = factors[batch.labels]
-        packed, met = self.pack(replace(batch, weights=batch.weights * factors))
+        if self.head.is_exclusive and len(known := np.flatnonzero(batch.labels < len(self.head.labels))) < len(batch):
+            batch, numbers = batch.take(known), numbers[known]  # validation may bring other labels
+        packed, met = self.pack(replace(batch, weights=batch.weights / self.mean_weight))
         return packed, numbers, met
 
     def stand_ins(self, keys: np.ndarray, vectors: np.ndarray, labels: np.ndarray, weight: float) -> Rows:

@@ -1,6 +1,5 @@
 """From a source and options to a Job: reading the rows, and refusing those that cannot make a model."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields, replace
@@ -20,11 +19,12 @@ from streamlr.reading.label_sets import WRONG_COLUMN_HINT, LabelSet
 from streamlr.reading.labels import Targets
 from streamlr.reading.records import BadRows, Request
 from streamlr.reading.spelling import folded, sorted_labels, standard_label
+from streamlr.training.class_weights import given_weights
 from streamlr.training.continuing import expect_same_input, inherited_recipe, same_vectors, start_from
 from streamlr.training.corpus import Corpus
 from streamlr.training.job import Job, pack_locally
 from streamlr.training.learner import TrainingSet
-from streamlr.training.subsets import Subset
+from streamlr.training.subsets import Listed, Subset
 from streamlr.vectors.index import open_vectors
 
 
@@ -36,19 +36,18 @@ class Prepared:
     options: TrainOptions
     validation: Corpus | None
 
-    def all_rows(self, seed: int) -> Subset:
-        return Subset.everything(self.job.corpus.rows, seed)
-
 
 def _name(source: Any) -> str:
     paths = paths_of(source)
     return "the input" if paths is None or len(paths) != 1 else "standard input" if paths == ["-"] else paths[0]
 
 
-def _expect_learnable(corpus: Corpus, recipe: Recipe, name: str, is_continued: bool) -> None:
+def _expect_learnable(corpus: Corpus, recipe: Recipe, name: str, is_continued: bool, has_weights: bool) -> None:
     labels, targets = corpus.labels, head_type(recipe).targets
     if corpus.rows == 0:
         skipped = f": all {corpus.bad_rows.total:,} are bad, such as {corpus.bad_rows}" if corpus.bad_rows.total else ""
+        if has_weights and not skipped:
+            skipped = ", or every row has the weight 0"
         raise DataError(f"{name} has no rows to train on{skipped}")
     if corpus.rows == 1 and not is_continued:
         raise DataError(f"{name} has only one row; training needs at least two")
@@ -109,7 +108,7 @@ def _read_validation(source: Any, job: Job, request: Request) -> Corpus:
         raise DataError(f"{_name(source)} has no rows to validate on")
     job.corpus.expect_dimension(corpus.dimension, _name(source))
     if unseen := corpus.labels.names[len(labels) :]:
-        shared = corpus.map(lambda batch, _: (batch.labels < len(labels)).any(), Subset.everything(corpus.rows, 0))
+        shared = corpus.map(lambda batch, _: (batch.labels < len(labels)).any(), Subset.everything(corpus.rows))
         if not any(shared):
             raise no_shared_label(_name(source), unseen, labels)
     return corpus
@@ -133,14 +132,36 @@ def _expect_usable_validation(recipe: Recipe, training: TrainOptions) -> None:
     paths_of(training.valid)  # so that a missing file is found before any work
 
 
+def _unwanted_labels(corpus: Corpus, recipe: Recipe) -> list[str]:
+    """Those of weight 0, whose rows count for nothing."""
+    names = corpus.labels.names
+    weights = given_weights(recipe, names)
+    if len(names) and not weights.any():
+        raise OptionError("--class-weight gives every row the weight 0")
+    return [name for name, weight in zip(names, weights, strict=True) if weight == 0]
+
+
+def _mean_value(corpus: Corpus) -> float:
+    """Of evenly spread rows."""
+    first = Listed(np.arange(min(corpus.rows, 1 << 16)) * corpus.rows // min(corpus.rows, 1 << 16))
+    pieces = corpus.map(
+        lambda batch, _: np.column_stack([batch.weights, np.asarray(batch.values)]), first, with_features=False
+    )
+    weights, values = np.concatenate(list(pieces)).T
+    return float(np.average(values, weights=weights))
+
+
 def _read_training_rows(corpus: Corpus, source: Any, request: Request, recipe: Recipe, given: dict[str, Any]) -> Head:
     """Returns the head for their labels, whose numbers the rows then have."""
     corpus.read(source, request, head_type(recipe).targets)
     _settle_labels(corpus, recipe, request, given)
-    _expect_learnable(corpus, recipe, _name(source), bool(corpus.known_labels))
+    unwanted = _unwanted_labels(corpus, recipe)
+    if unwanted:
+        corpus.drop_labels(unwanted)
+    _expect_learnable(corpus, recipe, _name(source), bool(corpus.known_labels), bool(request.weight_column))
     corpus.bad_rows.report()
     corpus.labels.report()
-    labels = sorted_labels(_all_labels(corpus, recipe))
+    labels = sorted_labels({*_all_labels(corpus, recipe), *unwanted})
     numbers = {label: number for number, label in enumerate(labels)}
     corpus.renumber_labels(np.array([numbers[label] for label in corpus.labels.names], np.uint32))
     return head_type(recipe, len(labels))(labels)
@@ -181,10 +202,9 @@ def prepare(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) ->
         _expect_features(corpus, recipe, vectors is not None, _name(source))
         if start:
             expect_same_input(start, corpus.dimension)
+            head = head.continuing(start.head)
+        elif recipe.intercept and head.targets is Targets.NUMBER:
+            head = head.centred(_mean_value(corpus))
         job = Job(corpus, head, vectors, start, pack)
         validation = None if training.valid is None else _read_validation(training.valid, job, request)
         yield Prepared(job, recipe, request, training, validation)
-
-
-def held_out_count(share: float, rows: int) -> int:
-    return min(rows - 1, max(1, math.ceil(share * rows)))

@@ -12,7 +12,6 @@ from streamlr.model.data import Training
 from streamlr.reading.records import rows_that_fit
 from streamlr.training.blocks import Rows
 from streamlr.training.continuing import Inheritance
-from streamlr.training.defaults import dense_length
 from streamlr.training.packing import Packer
 from streamlr.training.seeds import Use, seed_for
 
@@ -36,7 +35,7 @@ def replay(inheritance: Inheritance, label_rows: np.ndarray, packer: Packer) -> 
     chance = np.random.default_rng(seed_for(packer.recipe.seed, Use.REPLAY))
     cumulative = np.cumsum(old.store.frequencies_at(slots) / before.rows)
     length, centre = min(_LONGEST_ROW, round(cumulative[-1]) if len(slots) else 0), old.dense.centre
-    spread = _VECTOR_SPREAD * dense_length(len(slots) > 0) / max(1, len(centre)) ** 0.5 / old.dense.scale
+    spread = _VECTOR_SPREAD * (packer.recipe.vector_weight or 1) / max(1, len(centre)) ** 0.5 / old.dense.scale
     remaining = min(_MOST_ROWS, _MOST_PER_NEW_ROW * label_rows.sum(), before.rows)
     while count := min(remaining, rows_that_fit(length + len(centre) + old_head.outputs)):
         keys = inheritance.keys[np.searchsorted(cumulative, chance.random((count, length)) * cumulative[-1:])]

@@ -10,6 +10,9 @@ class Use(IntEnum):
     EPOCH = 2
     SHARD_EPOCH = 3
     REPLAY = 4
+    SPLITTING = 5
+    SAMPLING = 6
+    DROPOUT = 7
 
 
 def seed_for(seed: int, use: Use, *numbers: int) -> int:

@@ -13,8 +13,9 @@ from streamlr.reading.labels import Targets
 from streamlr.system.progress import progress
 from streamlr.training.fitting import fit, held_out_metrics
 from streamlr.training.job import HeldOut
-from streamlr.training.preparing import held_out_count, prepare
-from streamlr.training.train import train_prepared, validation_rows
+from streamlr.training.preparing import prepare
+from streamlr.training.splitting import all_rows
+from streamlr.training.train import held_out, train_prepared, validation_rows
 
 _MOST_TUNING_ROWS = 50_000
 
@@ -30,15 +31,17 @@ def cross_validate(source: Any, folds: int, repeats: int, options: dict[str, Any
     results = []
     with prepare(source, options) as prepared, progress("folds", folds * repeats, " folds") as advance:
         job = prepared.job
-        if job.corpus.rows < max(folds, 3):
-            raise DataError(f"{job.corpus.rows} rows are too few for {folds} folds")
         for repeat in range(repeats):
             recipe = replace(prepared.recipe, seed=prepared.recipe.seed + repeat)
+            rows = all_rows(job.corpus, recipe.seed)
+            if rows.expected_texts < max(folds, 3):
+                raise DataError(f"{rows.expected_texts:.0f} different texts are too few for {folds} folds")
             for number in range(folds):
-                rest, held = prepared.all_rows(recipe.seed).fold(number, folds)
+                rest, held = rows.hold_out(1 / folds, number)
                 model = fit(job, recipe, *validation_rows(prepared, rest))
-                metrics = _headline(held_out_metrics(model, HeldOut(job.corpus, held)))
-                results.append({"repeat": repeat + 1, "fold": number + 1, "rows": held.count, **metrics})
+                measured = held_out_metrics(model, HeldOut(job.corpus, held))
+                metrics = _headline(measured)
+                results.append({"repeat": repeat + 1, "fold": number + 1, "rows": measured["rows"], **metrics})
                 del model
                 advance(1)
     summary: dict[str, Any] = {"rows": job.corpus.rows, "folds": folds, "repeats": repeats}
@@ -89,10 +92,9 @@ def tune(source: Any, seconds: float, options: dict[str, Any]) -> tuple[Model, d
     deadline, fixed = time.monotonic() + seconds, {name for name, value in options.items() if value is not None}
     with prepare(source, options) as prepared, progress("tuning", None, " trials") as advance:
         job, base = prepared.job, prepared.recipe
-        rest, held = validation_rows(prepared, prepared.all_rows(base.seed))
+        rest, held = validation_rows(prepared, all_rows(job.corpus, base.seed))
         if held is None:
-            rest, subset = rest.hold_out(min(_MOST_TUNING_ROWS, held_out_count(0.2, rest.count)))
-            held = HeldOut(job.corpus, subset)
+            rest, held = held_out(job.corpus, rest, min(0.2, _MOST_TUNING_ROWS / rest.expected_rows))
         metric = job.head.tuning_metric
         trials: list[dict[str, Any]] = []
 
@@ -113,7 +115,7 @@ def tune(source: Any, seconds: float, options: dict[str, Any]) -> tuple[Model, d
             advance(1)
             return (
                 -value if metric == "rmse" else value,
-                list(_neighbours(model, rest.count)),
+                list(_neighbours(model, round(rest.expected_rows))),
                 2.6 * (time.monotonic() - started),
             )
 
@@ -133,8 +135,13 @@ def tune(source: Any, seconds: float, options: dict[str, Any]) -> tuple[Model, d
             except (_OutOfTimeError, OptionError):  # too slow for the time left, or it diverged
                 continue
             # A gain of a row or two is noise, and the defaults have more evidence behind them.
-            if new_score > score + abs(score) * max(0.0005, 2.5 / held.subset.count):
+            if new_score > score + abs(score) * max(0.0005, 2.5 / held.subset.expected_rows):
                 best, score, moves, reserve, best_value = recipe, new_score, new_moves, cost, trials[-1][metric]
         model = train_prepared(replace(prepared, recipe=best))
-    summary = {"metric": metric, "held_out_rows": held.subset.count, "default": default_value, "best": best_value}
+    summary = {
+        "metric": metric,
+        "held_out_rows": round(held.subset.expected_rows),
+        "default": default_value,
+        "best": best_value,
+    }
     return model, summary | {"options": best.changed(), "trials": trials}

@@ -10,6 +10,7 @@ import numpy as np
 from streamlr._kernels.base.columns import Column, join
 from streamlr.errors import OptionError
 from streamlr.heads.base import Head
+from streamlr.heads.calibrating import Evidence
 from streamlr.model.scorers.base import Scorer
 from streamlr.model.scorers.dense_part import DensePart, WordScores
 from streamlr.model.scorers.flat import FlatScorer
@@ -18,7 +19,7 @@ from streamlr.model.weights.store import WeightStore
 from streamlr.options import Recipe, size_in_bytes
 from streamlr.reading.labels import Batch
 from streamlr.training.descent import Descended
-from streamlr.training.job import HeldOut
+from streamlr.training.holding_out import Fold
 from streamlr.training.pruning import Pruner
 
 MOST_FOLDED_BYTES = 256 << 20  # as 32-bit scores; past that, a model refers to its index
@@ -33,14 +34,14 @@ _FACTORS = (1, 0.98, 0.96, 0.93)  # fewer features make a row shorter and its sc
 class Sample:
     """Some rows in memory, on which to compare a small scorer with the exact one."""
 
-    def __init__(self, rows: HeldOut, head: Head) -> None:
-        corpus, subset = rows
+    def __init__(self, rows: Fold, head: Head) -> None:
+        corpus = rows.corpus
         affordable = min(_SAMPLE_BYTES * corpus.rows // (corpus.text_bytes + 1), _SAMPLE_SCORES // head.outputs)
 
         def copied(batch: Batch, _: np.ndarray) -> Batch:
             return replace(batch, features=join([batch.features]))
 
-        self._batches = list(corpus.map(copied, subset.first(max(1, min(_SAMPLE_ROWS, affordable)))))
+        self._batches = list(corpus.map(copied, rows.held.thinned(max(1, min(_SAMPLE_ROWS, affordable)))))
         self._head = head
 
     def scores(self, scorer: Scorer) -> np.ndarray:
@@ -51,8 +52,8 @@ class Sample:
         return np.unique(np.concatenate([fit.features.featurizer().sparse(column)[1] for column in texts]))
 
     def calibrated(self, exact: np.ndarray) -> Head:
-        wanted = np.concatenate([self._head.wanted_probabilities(batch) for batch in self._batches])
-        return self._head.calibrated(exact, wanted)
+        wanted = np.concatenate([self._head.wanted_values(batch) for batch in self._batches])
+        return self._head.calibrated(Evidence(exact, wanted, np.ones(len(exact))))
 
 
 def _is_worth_pruning(fit: Descended, recipe: Recipe) -> bool:
@@ -62,7 +63,7 @@ def _is_worth_pruning(fit: Descended, recipe: Recipe) -> bool:
     return bool(recipe.l1) or (fit.weights.outputs > 1 and fit.weights.table.nbytes > SMALL_BYTES)
 
 
-def share_to_keep(fit: Descended, head: Head, recipe: Recipe, rows: HeldOut, calibrates: bool) -> float | None:
+def share_to_keep(fit: Descended, head: Head, recipe: Recipe, rows: Fold, calibrates: bool) -> float | None:
     """The least share of the weights that leaves the rows' probabilities as they are; None to keep them exact."""
     if not _is_worth_pruning(fit, recipe):
         return None
@@ -119,7 +120,7 @@ def weight_store(fit: Descended, head: Head, recipe: Recipe, share: float | None
     return store
 
 
-def folded(fit: Descended, scorer: FlatScorer, head: Head, recipe: Recipe, rows: HeldOut) -> DensePart:
+def folded(fit: Descended, scorer: FlatScorer, head: Head, recipe: Recipe, rows: Fold) -> DensePart:
     """The dense part with what each word adds, so that scoring needs no index; in 8 bits if that costs nothing."""
     if fit.vectors is None or not _folded_words(fit):
         return fit.dense

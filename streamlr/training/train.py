@@ -7,13 +7,15 @@ from typing import Any
 
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
-from streamlr.errors import GateError, note, quoted
+from streamlr.errors import DataError, GateError, note, quoted
 from streamlr.model.model import Model
 from streamlr.reading.label_sets import LabelSet
+from streamlr.training.corpus import Corpus
 from streamlr.training.epochs import Checkpoint
 from streamlr.training.fitting import fit, held_out_metrics
 from streamlr.training.job import HeldOut
-from streamlr.training.preparing import Prepared, held_out_count, prepare
+from streamlr.training.preparing import Prepared, prepare
+from streamlr.training.splitting import all_rows, different_rows
 from streamlr.training.subsets import Subset
 
 
@@ -44,28 +46,36 @@ def _report_stray_labels(model: Model, met: LabelSet) -> None:
             note(f"{origin.place(line)}: no other row was trained on with the label {quoted(name)}; is it meant?")
 
 
+def held_out(corpus: Corpus, rows: Subset, share: float) -> tuple[Subset, HeldOut]:
+    """The rest, and about this share of the rows. Each label keeps a text in the rest."""
+    rest, held = rows.hold_out(max(share, 1.01 / max(2, rows.expected_texts)), for_good=True)
+    if not all(len(different_rows(corpus, part, 1).numbers) for part in (rest, held)):
+        raise DataError("the rows have too few different texts to hold some out")
+    return rest, HeldOut(corpus, held)
+
+
 def validation_rows(prepared: Prepared, rows: Subset) -> tuple[Subset, HeldOut | None]:
     """The rows to train on, and those to validate on."""
     if corpus := prepared.validation:
-        return rows, HeldOut(corpus, Subset.everything(corpus.rows, rows.seed))
-    if prepared.recipe.valid_share and rows.count > 1:
-        rows, held = rows.hold_out(held_out_count(prepared.recipe.valid_share, rows.count))
-        return rows, HeldOut(prepared.job.corpus, held)
+        return rows, HeldOut(corpus, Subset.everything(corpus.rows))
+    if prepared.recipe.valid_share:
+        return held_out(prepared.job.corpus, rows, prepared.recipe.valid_share)
     return rows, None
 
 
 def train_prepared(prepared: Prepared) -> Model:
     job, recipe, options = prepared.job, prepared.recipe, prepared.options
-    rows, validation = validation_rows(prepared, prepared.all_rows(recipe.seed))
+    rows, validation = validation_rows(prepared, all_rows(job.corpus, recipe.seed))
     checkpoint = _checkpoint(options.checkpoint, prepared, validation) if options.checkpoint else None
     model = fit(job, recipe, rows, validation, checkpoint, finishes=True)
     _report_stray_labels(model, job.corpus.labels)
     if validation is None or not model.labels:
         return model
-    accuracy = held_out_metrics(model, validation)["accuracy"]
+    metrics = held_out_metrics(model, validation)
+    accuracy = metrics["accuracy"]
     if options.min_accuracy is not None and accuracy < options.min_accuracy:
         raise GateError(f"the validation accuracy is {accuracy:.4f}, below --min-accuracy {options.min_accuracy}")
-    training = model.data.training._replace(accuracy=accuracy, held_out_rows=validation.subset.count)
+    training = model.data.training._replace(accuracy=accuracy, held_out_rows=metrics["rows"])
     return Model(model.data._replace(training=training))
 
 

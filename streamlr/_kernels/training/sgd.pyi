@@ -17,7 +17,10 @@ class Descent:
         bias_rate: float,
         l2: float,
         l1: float,
+        safe_rate: float,
+        dropout: float,
     ) -> None: ...
+    def slow_down(self, agility: np.ndarray, dense_agility: float) -> None: ...
     def run(
         self,
         packed: np.ndarray,
@@ -26,5 +29,6 @@ class Descent:
         rate: float = 0,
         rate_change: float = 0,
         steps_done: int = 0,
+        seed: int = 0,
     ) -> float: ...
     def settle(self) -> None: ...

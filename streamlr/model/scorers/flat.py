@@ -160,9 +160,11 @@ class FlatScorer(Scorer):
             amounts |= zip(run.keys.tolist(), (values * run.scaled[:, output] / counts).tolist(), strict=True)
             squared_length += float(values**2 @ run.squared_scales)
         length = squared_length**0.5 if self.features.options.normalize and squared_length > 0 else 1
-        for key, (first, count, _, characters) in zip(trace.keys.tolist(), trace.spans.tolist(), strict=True):
+        for key, (first, count, edge, characters) in zip(trace.keys.tolist(), trace.spans.tolist(), strict=True):
             if key in amounts:
                 kind = "spelling" if characters else "word" if count == 1 else "n-gram"
+                if edge and not characters:
+                    kind = "opening" if edge < 0 else "ending"
                 yield Share(kind, first, count, amounts[key] / length)
 
     def _vector_shares(self, tokens: list[bytes], output: int) -> Iterator[Share]:

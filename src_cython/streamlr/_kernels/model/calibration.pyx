@@ -1,7 +1,7 @@
 """From scores to probabilities."""
 
 cimport cython
-from libc.math cimport exp, fabs
+from libc.math cimport exp, fabs, pow
 from libc.stdint cimport int32_t
 
 from .losses cimport sigmoid
@@ -13,28 +13,59 @@ import numpy as np
 cdef class Calibration:
     """An output's logit is its score times its slope, plus its offset.
 
-    Each way of making probabilities also gives every row's best label.
+    Scores that lie far apart overstate the evidence. So a row's slopes are divided by the spread of its scores, to
+    the power of `damping`. Each way of making probabilities also gives every row's best label.
     """
 
-    def __init__(self, slopes, offsets):
+    def __init__(self, slopes, offsets, double damping=0):
+        self.damping = damping
         self._slopes = self.slopes = np.array(slopes, np.float64)
         self._offsets = self.offsets = np.array(offsets, np.float64)
-        is_finite = np.isfinite(self.slopes).all() and np.isfinite(self.offsets).all()
+        is_finite = (np.abs(np.append(self.slopes, self.offsets)) < 1e30).all() and 0 <= damping < 1
         if not (len(self.slopes) == len(self.offsets) > 0 and is_finite and self.slopes.min() > 0):
             raise ValueError("its calibration is malformed")
 
     def __reduce__(self):
-        return Calibration, (self.slopes, self.offsets)
+        return Calibration, (self.slopes, self.offsets, self.damping)
+
+    cdef double _row_factor(self, const float* scores) noexcept nogil:
+        cdef size_t k, outputs = self._slopes.shape[0]
+        cdef double total = 0, squares = 0
+        if self.damping == 0:
+            return 1
+        for k in range(outputs):
+            total += scores[k]
+            squares += <double>scores[k] * scores[k]
+        cdef double variance = max(0, squares - total * total / outputs) / outputs
+        return pow(variance + 0.1, -self.damping / 2)  # with a floor, for a row that has no known word
+
+    def row_factors(self, const float[:, ::1] scores):
+        self._expect_fit(scores)
+        factors = np.empty(scores.shape[0])
+        cdef double[::1] factor = factors
+        cdef Py_ssize_t row
+        for row in range(scores.shape[0]):
+            factor[row] = self._row_factor(&scores[row, 0])
+        return factors
+
+    cdef size_t _best(self, const float* scores, double factor) noexcept nogil:
+        cdef size_t k, best = 0
+        cdef double logit, top = self.logit(scores, 0, factor)
+        for k in range(1, <size_t>self._slopes.shape[0]):
+            logit = self.logit(scores, k, factor)
+            if logit > top:
+                best, top = k, logit
+        return best
 
     cdef size_t best_class(self, const float* scores) noexcept nogil:
         """Among exclusive labels, of which two share one score."""
-        cdef size_t k, best = 0
         if self._slopes.shape[0] == 1:
-            return self.logit(scores, 0) >= 0
-        for k in range(1, <size_t>self._slopes.shape[0]):
-            if self.logit(scores, k) > self.logit(scores, best):
-                best = k
-        return best
+            return self.logit(scores, 0, 1) >= 0
+        return self._best(scores, self._row_factor(scores))
+
+    def changed(self, factors=1.0, shifts=0.0, damping=None):
+        """With the slopes times the factors, and the offsets plus the shifts."""
+        return Calibration(self.slopes * factors, self.offsets + shifts, self.damping if damping is None else damping)
 
     cdef _expect_fit(self, const float[:, ::1] scores):
         if scores.shape[1] != self._slopes.shape[0]:
@@ -50,23 +81,24 @@ cdef class Calibration:
         with nogil:
             for row in range(scores.shape[0]):
                 best[row] = self.best_class(&scores[row, 0])
-                p[row, 1 - best[row]] = sigmoid(-fabs(self.logit(&scores[row, 0], 0)))
+                p[row, 1 - best[row]] = sigmoid(-fabs(self.logit(&scores[row, 0], 0, 1)))
                 p[row, best[row]] = 1 - p[row, 1 - best[row]]
         return matrix, labels
 
     def softmax(self, const float[:, ::1] scores):
         self._expect_fit(scores)
         cdef Py_ssize_t row, k, outputs = scores.shape[1]
-        cdef double top, total
+        cdef double factor, top, total
         matrix, labels = np.empty((scores.shape[0], outputs)), np.empty(scores.shape[0], np.int32)
         cdef double[:, ::1] p = matrix
         cdef int32_t[::1] best = labels
         with nogil:
             for row in range(scores.shape[0]):
-                best[row] = self.best_class(&scores[row, 0]) if outputs > 1 else 0
-                top, total = self.logit(&scores[row, 0], best[row]), 0
+                factor = self._row_factor(&scores[row, 0])
+                best[row] = self._best(&scores[row, 0], factor)
+                top, total = self.logit(&scores[row, 0], best[row], factor), 0
                 for k in range(outputs):
-                    p[row, k] = exp(self.logit(&scores[row, 0], k) - top)
+                    p[row, k] = exp(self.logit(&scores[row, 0], k, factor) - top)
                     total += p[row, k]
                 for k in range(outputs):
                     p[row, k] /= total
@@ -80,7 +112,7 @@ cdef class Calibration:
         cdef int32_t[::1] best = labels
         with nogil:
             for row in range(scores.shape[0]):
-                best[row] = self.best_class(&scores[row, 0]) if outputs > 1 else 0
+                best[row] = self._best(&scores[row, 0], 1)
                 for k in range(outputs):
-                    p[row, k] = sigmoid(self.logit(&scores[row, 0], k))
+                    p[row, k] = sigmoid(self.logit(&scores[row, 0], k, 1))
         return matrix, labels

@@ -27,11 +27,15 @@ cdef class Featurizer:
     cdef BloomFilter bloom  # whoever looks the keys up may set it
     cdef int ngrams, shortest_chars, longest_chars
     cdef TermValue term_value
+    cdef bint text_edges
+    cdef uint32_t[2] _opening, _closing  # the keys of the first and last two words, from the edge inwards
     cdef Py_ssize_t dimension, _history
     cdef Buffer _keys, _counts, _word_keys, _scratch, _rows, _mean
 
     cdef int read(self, const uint8_t* text, Py_ssize_t size) except -1 nogil
     cdef int adopt(self, const uint32_t* keys, Py_ssize_t count) except -1 nogil
     cdef int _add_word_grams(self) except -1 nogil
+    cdef void _note_edges(self) noexcept nogil
+    cdef int _add_edges(self) except -1 nogil
     cdef int _add_char_grams(self) except -1 nogil
     cdef int _merge_repeats(self, Py_ssize_t counted) except -1 nogil

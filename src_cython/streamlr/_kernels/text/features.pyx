@@ -25,6 +25,8 @@ ctypedef fused real:
 
 cdef enum:
     SHORTEST_SPELLED_WORD = 2  # characters
+    TEXT_START = 1  # stand where a word's key would
+    TEXT_END = 2
     LONGEST_SPELLED_WORD = 64  # bytes; character n-grams of a longer one are noise
 
 
@@ -67,6 +69,11 @@ cdef inline void _write_word_grams(Grams* grams, bint avx2) noexcept nogil:
     grams.out = out
 
 
+cdef inline uint32_t _followed_by(uint32_t key, uint32_t word) noexcept nogil:
+    """What _write_word_grams does in each lane."""
+    return key * 0x9E3779B1U + (word << 13 | word >> 19) | word_ngram_bit()
+
+
 cdef avx2_void _word_grams_avx2(Grams* grams) noexcept nogil:
     _write_word_grams(grams, True)
 
@@ -81,10 +88,10 @@ cdef class Featurizer:
 
     def __init__(
         self, TokenTable table, int ngrams=0, int shortest_chars=0, int longest_chars=0, TermValue term_value=PRESENCE,
-        WordVectors words=None, bint verbatim=False,
+        WordVectors words=None, bint verbatim=False, bint text_edges=False,
     ):
         self.ngrams, self.shortest_chars, self.longest_chars = ngrams, shortest_chars, longest_chars
-        self.term_value, self.words = term_value, words
+        self.term_value, self.words, self.text_edges = term_value, words, text_edges
         self.dimension = 0 if words is None else words.dimension
         self.tokenizer = Tokenizer.__new__(Tokenizer, table, verbatim)
         self.row.mean = <double*>reserve(&self._mean, 8 * self.dimension)
@@ -112,6 +119,27 @@ cdef class Featurizer:
         self.row.count = grams.out - self.row.keys
         self._history = min(total, self.ngrams - 1)
         memmove(words, words + total - self._history, 4 * self._history)
+        return 0
+
+    cdef void _note_edges(self) noexcept nogil:
+        """Call it for each window, before its tokens are counted."""
+        cdef Tokens* tokens = &self.tokenizer.tokens
+        cdef Py_ssize_t i
+        for i in range(min(tokens.count, 2 - self.row.tokens)):
+            self._opening[self.row.tokens + i] = tokens.hashes[i] >> 34 | word_bit()
+        for i in range(max(0, tokens.count - 2), tokens.count):
+            self._closing[1] = self._closing[0]
+            self._closing[0] = tokens.hashes[i] >> 34 | word_bit()
+
+    cdef int _add_edges(self) except -1 nogil:
+        """The first and the last word, and the first and the last two, as n-grams with the text's edge."""
+        cdef uint32_t start = TEXT_START, end = TEXT_END
+        cdef Py_ssize_t i
+        self.row.keys = <uint32_t*>reserve(&self._keys, 4 * (self.row.count + 4))
+        for i in range(min(self.row.tokens, 2)):
+            start, end = _followed_by(start, self._opening[i]), _followed_by(end, self._closing[i])
+            self.row.keys[self.row.count], self.row.keys[self.row.count + 1] = start, end
+            self.row.count += 2
         return 0
 
     cdef int _add_char_grams(self) except -1 nogil:
@@ -165,6 +193,8 @@ cdef class Featurizer:
             window = self.tokenizer.window(text, size)
             self.tokenizer.read(text, window)
             text, size = text + window, size - window
+            if self.text_edges:
+                self._note_edges()
             row.tokens += tokens.count
             if self.dimension:
                 row.known_tokens += self.words.add_vectors(
@@ -174,6 +204,8 @@ cdef class Featurizer:
                 self._add_word_grams()
             if self.longest_chars:
                 self._add_char_grams()
+            if self.text_edges and size == 0:
+                self._add_edges()
             is_worth_merging = row.count > merged + merged // 2
             if is_worth_merging or (size == 0 and row.count > merged):
                 self._merge_repeats(merged)
@@ -224,14 +256,19 @@ cdef class Featurizer:
     def trace(self, bytes text):
         """Every occurrence of an n-gram: its key, and (first token, tokens, first character, characters).
 
-        The last two are 0 for word n-grams. Characters are counted in the token with a space at each end.
+        For a word n-gram the last two are 0 and 0, or at the text's start -1 and 0, or at its end 1 and 0.
+        Characters are counted in the token with a space at each end.
         """
         cdef Tokens* tokens = &self.tokenizer.tokens
         cdef Py_ssize_t n, i, done = 0
         self.tokenizer.read(text, len(text))
-        self.row.count = self._history = 0
+        self.row.count = self.row.tokens = self._history = 0
         if self.ngrams:
             self._add_word_grams()
+        if self.text_edges:
+            self._note_edges()
+            self.row.tokens = tokens.count
+            self._add_edges()
         if self.longest_chars:
             self._add_char_grams()
         keys, spans = np.empty(self.row.count, np.uint32), np.zeros((self.row.count, 4), np.int64)
@@ -242,6 +279,10 @@ cdef class Featurizer:
         for n in range(1, self.ngrams + 1):
             for i in range(tokens.count - n + 1):
                 span[done, 0], span[done, 1], done = i, n, done + 1
+        if self.text_edges:
+            for n in range(1, min(tokens.count, 2) + 1):
+                spans[done:done + 2, :3] = (0, n, -1), (tokens.count - n, n, 1)
+                done += 2
         if not self.longest_chars:
             return keys, spans
         for token in range(tokens.count):

@@ -1,17 +1,23 @@
 """Stochastic gradient descent over packed rows: the one learning loop, for every loss and penalty."""
 
 cimport cython
-from libc.math cimport sqrtf
+from libc.math cimport ceil, sqrtf
 from libc.stdint cimport int64_t, uint32_t
+from libc.string cimport memcpy
 
 from ..model.linear cimport SparseRow, dot, row_factor, sum_weights
 from ..model.losses cimport (
     HINGE, LOGISTIC, NUMBER, ONE_LABEL, PERCEPTRON, PROBABILITY, SEVERAL_LABELS, SQUARED, Loss, loss_and_gradient,
 )
 from .rows cimport Packed, prefetch_rare, targets_of, unpack_dense, unpack_offsets, values_of
-from ..base.simd cimport avx2_void, float8, load8, portable_void, prefetch, splat8, store8, unlikely, use_avx2
+from ..base.simd cimport (
+    avx2_void, float8, fold_multiply, load8, portable_void, prefetch, splat8, store8, unlikely, use_avx2,
+)
 
 import numpy as np
+
+cdef enum:
+    MOST_SUBSTEPS = 64
 
 cdef dict LOSSES = {"logistic": LOGISTIC, "hinge": HINGE, "perceptron": PERCEPTRON, "squared": SQUARED}
 cdef dict TARGETS = {
@@ -27,6 +33,10 @@ cdef struct State:
     Loss loss
     bint normalize
     double bias_rate, l2, l1
+    const float* agility  # the share of its step that each feature takes; NULL for all of it
+    float dense_agility
+    double safe_rate  # a step of up to this rate does not overshoot
+    uint32_t dropout  # the chance that a step leaves out a feature, in 2^32
     double shrink  # L2 multiplies this one number, not every weight
     double l1_owed  # what L1 would by now have taken from a weight that never reached zero
     float* table_paid  # what it has taken from each weight, with its sign
@@ -37,13 +47,16 @@ cdef struct Scratch:
     float* scores
     float* step
     float* vector
+    float* gradient
     uint32_t* offsets
+    float* values
 
 
 cdef struct Pass:
     const uint32_t* packed
     const int64_t* starts
     size_t count, steps_done
+    uint32_t seed
     double rate, rate_change
     Scratch scratch
     double loss
@@ -122,14 +135,63 @@ cdef inline void _move_dense(float* weights, const float* row, size_t size, floa
         weights[i] -= step * row[i]
 
 
-cdef inline double _visit(State* s, const Packed* row, double rate, Scratch scratch) noexcept nogil:
+cdef inline SparseRow _dropped_out(SparseRow row, uint32_t dropout, uint32_t seed, Scratch scratch) noexcept nogil:
+    """The row without a random share of its features. Its offsets are the scratch's, and are overwritten."""
+    cdef size_t i, kept = 0
+    cdef uint32_t offset, factor = <uint32_t>fold_multiply(seed + 1ULL, 0x9E3779B97F4A7C15ULL) | 1
+    for i in range(row.count):  # written in any case, since a branch would be mispredicted
+        offset = row.offsets[i]
+        scratch.offsets[kept] = offset
+        if row.values != NULL:
+            scratch.values[kept] = row.values[i]
+        kept += (offset ^ seed ^ 0x85EBCA6BU) * factor >= dropout
+    row.count = kept
+    if row.values != NULL:
+        row.values = scratch.values
+    return row
+
+
+cdef inline SparseRow _slowed(const State* s, SparseRow row, Scratch scratch) noexcept nogil:
+    cdef size_t i
+    cdef uint32_t width = s.outputs + 1
+    for i in range(row.count):
+        scratch.values[i] = s.agility[row.offsets[i] // width] * (1 if row.values == NULL else row.values[i])
+    row.values = scratch.values
+    return row
+
+
+cdef inline void _follow_gradient(
+    State* s, const Packed* row, double rate, float reach, Scratch scratch
+) noexcept nogil:
+    """Make scratch.step the mean gradient over several short steps, where one long one would overshoot.
+
+    This is the importance-aware update of Karampatziakis and Langford (2011), for any loss. A step moves the
+    row's scores by `reach` times the gradient, so the short steps need not touch the weights.
+    """
+    cdef double whole = rate * row.weight, longest = max(rate, s.safe_rate)
+    cdef size_t k, _substep, count = <size_t>min(ceil(whole / longest), <double>MOST_SUBSTEPS)
+    cdef float part = min(whole / count, longest), share = part / whole
+    memcpy(scratch.gradient, scratch.step, 4 * s.outputs)
+    for k in range(s.outputs):
+        scratch.step[k] *= share
+    for _substep in range(count - 1):
+        for k in range(s.outputs):
+            scratch.scores[k] -= part * reach * scratch.gradient[k]
+        loss_and_gradient(s.loss, scratch.scores, s.outputs, targets_of(row), row.target_count, scratch.gradient)
+        for k in range(s.outputs):
+            scratch.step[k] += share * scratch.gradient[k]
+
+
+cdef inline double _visit(State* s, const Packed* row, double rate, uint32_t seed, Scratch scratch) noexcept nogil:
     """Score one row, step against its gradient, and return its loss."""
     cdef float* scores = scratch.scores
     cdef float* step = scratch.step
     cdef const float* vector = unpack_dense(row, s.dimension, scratch.vector)
     cdef size_t count = unpack_offsets(row, s.outputs + 1, scratch.offsets)
     cdef SparseRow sparse = SparseRow(scratch.offsets, values_of(row), count)
-    cdef float factor = row_factor(sum_weights(s.table, sparse, s.outputs, scores), s.normalize)
+    if s.dropout and rate:
+        sparse = _dropped_out(sparse, s.dropout, seed, scratch)
+    cdef float length = sum_weights(s.table, sparse, s.outputs, scores), factor = row_factor(length, s.normalize)
     cdef size_t k, i
     cdef bint moves = False
     for k in range(s.outputs):
@@ -141,17 +203,22 @@ cdef inline double _visit(State* s, const Packed* row, double rate, Scratch scra
     if rate == 0:
         return row.weight * loss
 
+    if unlikely(row.weight > 1 and rate * row.weight > s.safe_rate):
+        length = length * factor * factor + dot(vector, vector, s.dimension) + s.bias_rate
+        _follow_gradient(s, row, rate, length, scratch)
     s.shrink *= 1 - rate * s.l2
-    cdef float bias_size = rate * row.weight * s.bias_rate, size = rate * row.weight / s.shrink
+    cdef float bias_size = rate * row.weight * s.bias_rate * s.dense_agility, size = rate * row.weight / s.shrink
     for k in range(s.outputs):
         s.bias[k] -= bias_size * step[k]
         step[k] *= size
         moves |= step[k] != 0
     if moves:
+        if s.agility != NULL:
+            sparse = _slowed(s, sparse, scratch)
         _move_weights(s.table, sparse, s.outputs, step, factor)
         for k in range(s.outputs):
             if s.dimension and step[k] != 0:
-                _move_dense(s.dense + k * s.dimension, vector, s.dimension, step[k])
+                _move_dense(s.dense + k * s.dimension, vector, s.dimension, step[k] * s.dense_agility)
     if s.l1:
         s.l1_owed += rate * s.l1 / s.shrink
         for i in range(sparse.count):
@@ -178,7 +245,7 @@ cdef inline void _run(State* s, Pass* p) noexcept nogil:
         if s.outputs == 1:  # wider features are fetched ahead as they are summed
             prefetch_rare(_row(p, i + 1), 2, s.table)
         rate = p.rate + (p.steps_done + i) * p.rate_change
-        p.loss += _visit(s, _row(p, i), rate, p.scratch)
+        p.loss += _visit(s, _row(p, i), rate, p.seed + p.steps_done + i, p.scratch)
 
 
 cdef avx2_void _run_avx2(State* s, Pass* p) noexcept nogil:
@@ -208,28 +275,36 @@ cdef class Descent:
 
     def __init__(
         self, table, dense, bias, table_paid, dense_paid, double[::1] l1_owed, *, str loss, str targets,
-        float cost, bint normalize, double bias_rate, double l2, double l1,
+        float cost, bint normalize, double bias_rate, double l2, double l1, double safe_rate, double dropout,
     ):
-        scores, step = np.zeros((2, len(bias) + 16), np.float32)
-        vector, offsets = np.empty(dense.shape[1], np.float32), np.empty(len(table), np.float32)
-        self._arrays = table, dense, bias, table_paid, dense_paid, scores, step, vector, offsets
-        self._scratch = Scratch(_address(scores), _address(step), _address(vector), <uint32_t*>_address(offsets))
+        scores, step, gradient = np.zeros((3, len(bias) + 16), np.float32)
+        vector, (offsets, values) = np.empty(dense.shape[1], np.float32), np.empty((2, len(table)), np.float32)
+        self._arrays = table, dense, bias, table_paid, dense_paid, scores, vector, offsets
+        self._scratch = Scratch(
+            _address(scores), _address(step), _address(vector), _address(gradient), <uint32_t*>_address(offsets),
+            _address(values),
+        )
         self._l1_owed = l1_owed
         self.state = State(
             _address(table), _address(dense), _address(bias), len(table), len(bias), dense.shape[1],
-            Loss(LOSSES[loss], TARGETS[targets], cost if loss == "hinge" else 0), normalize, bias_rate, l2, l1, 1, 0,
-            _address(table_paid), _address(dense_paid),
+            Loss(LOSSES[loss], TARGETS[targets], cost if loss == "hinge" else 0), normalize, bias_rate, l2, l1,
+            NULL, 1, safe_rate, int(dropout * 2**32), 1, 0, _address(table_paid), _address(dense_paid),
         )
+
+    def slow_down(self, agility, float dense_agility):
+        """Let each feature take only its share of every step, and the dense weights and the bias theirs."""
+        self._arrays += (agility,)
+        self.state.agility, self.state.dense_agility = _address(agility), dense_agility
 
     def run(
         self, const uint32_t[::1] packed, const int64_t[::1] starts, double loss=0, double rate=0,
-        double rate_change=0, size_t steps_done=0,
+        double rate_change=0, size_t steps_done=0, uint32_t seed=0,
     ):
         """Visit the rows at `starts`, and return `loss` plus their weighted losses. A rate of 0 only measures.
 
         The rate of a step is rate + rate_change * (the steps before it).
         """
-        cdef Pass job = Pass(NULL, NULL, starts.shape[0], steps_done, rate, rate_change, self._scratch, loss)
+        cdef Pass job = Pass(NULL, NULL, starts.shape[0], steps_done, seed, rate, rate_change, self._scratch, loss)
         if job.count:
             job.packed, job.starts = &packed[0], &starts[0]
         self.state.l1_owed = self._l1_owed[0]

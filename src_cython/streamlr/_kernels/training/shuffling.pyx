@@ -1,8 +1,11 @@
-"""Seeded orders that depend on nothing but the seed and a row's position."""
+"""Seeded orders that depend on nothing but the seed and a row's number or text."""
 
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
+from ..base.columns cimport Column
+from ..base.simd cimport fold_multiply, load64
+from ..text.tokens cimport first_state, hash_salt
 from .rows cimport Packed
 
 import numpy as np
@@ -16,6 +19,17 @@ cdef inline uint64_t _random(uint64_t seed, uint64_t position) noexcept nogil:
     return x ^ x >> 31
 
 
+cdef inline uint64_t _hash_text(const uint8_t* text, size_t size) noexcept nogil:
+    """Each 16 bytes are mixed with their place and added, so that no step waits for the one before it."""
+    cdef uint64_t[2] tail = [0, 0]
+    cdef uint64_t total = size, salt = hash_salt()
+    while size >= 16:
+        total += fold_multiply(load64(text) ^ salt, load64(text + 8) ^ first_state())
+        text, size, salt = text + 16, size - 16, salt + <uint64_t>0x9E3779B97F4A7C15ULL
+    memcpy(tail, text, size)
+    return _random(0, total + fold_multiply(tail[0] ^ salt, tail[1] ^ first_state()))
+
+
 def derive_seed(uint64_t seed, *path):
     """An independent seed for each path of small integers."""
     for step in path:
@@ -23,27 +37,32 @@ def derive_seed(uint64_t seed, *path):
     return seed
 
 
-def ranks(uint64_t first, Py_ssize_t count, uint64_t total, uint64_t seed):
-    """The ranks of rows first, first + 1, ... in a random order of `total` rows, without storing that order."""
-    cdef int step, bits = max(int(total - 1).bit_length(), 4)
-    cdef uint64_t x, mask = (<uint64_t>1 << bits) - 1
-    cdef uint64_t[8] keys = [_random(seed, step) for step in range(8)]
+def uniform(const uint64_t[:] items, uint64_t seed):
+    """A random number from 0 to 1 for each item; equal items get the same."""
+    numbers = np.empty(items.shape[0])
+    cdef double[::1] number = numbers
     cdef Py_ssize_t i
-    result = np.empty(count, np.int64)
-    cdef int64_t[::1] rank = result
-    if first + count > total:
-        raise ValueError("a row lies past the total")
     with nogil:
-        for i in range(count):
-            x = first + i
-            while True:  # each step is a bijection on `bits` bits; walk the cycle until it is in range
-                for step in range(4):
-                    x = (x * (keys[step] | 1) + keys[step + 4]) & mask
-                    x ^= x >> (bits + 1) // 2
-                if x < total:
-                    break
-            rank[i] = x
-    return result
+        for i in range(items.shape[0]):
+            number[i] = <int64_t>(_random(seed, items[i]) >> 11) / <double>(1ULL << 53)
+    return numbers
+
+
+def hash_texts(Column texts):
+    """Equal for texts that are equal but for spaces at their ends."""
+    hashes = np.empty(texts.count, np.uint64)
+    cdef uint64_t[::1] digest = hashes
+    cdef const uint8_t* text
+    cdef Py_ssize_t row, size
+    with nogil:
+        for row in range(texts.count):
+            text, size = texts.cell(row), texts.size(row)
+            while size and text[size - 1] == c" ":
+                size -= 1
+            while size and text[0] == c" ":
+                text, size = text + 1, size - 1
+            digest[row] = _hash_text(text, size)
+    return hashes
 
 
 def shuffle(int64_t[::1] items, uint64_t seed):

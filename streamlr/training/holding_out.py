@@ -1,0 +1,87 @@
+"""Which rows a fit holds out, and their scores."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlr.heads.base import Head
+from streamlr.heads.calibrating import Evidence
+from streamlr.model.scorers.base import Scorer
+from streamlr.reading.labels import Batch
+from streamlr.reading.records import rows_that_fit
+from streamlr.training.corpus import Corpus
+from streamlr.training.job import HeldOut, Job
+from streamlr.training.splitting import different_rows
+from streamlr.training.subsets import Listed, Subset
+
+FOLDS = 5
+_FEWEST_TEXTS, _FEWEST_HELD = 50, 10
+_WANTED_ROWS, _WANTED_OF_RARE_CLASS, _MOST_SCORES = 3000, 300, 1 << 21
+# Of more rows and texts than these, a twentieth is not missed, and the model is not trained again with them.
+_MANY_ROWS, _MANY_TEXTS, _SPARE_SHARE = 60_000, 10_000, 0.05
+
+
+class Fold(NamedTuple):
+    rest: Subset
+    corpus: Corpus  # of the held-out rows
+    held: Listed
+    validation: HeldOut | None = None
+    is_final: bool = False  # the model of the rest is the one to keep
+
+
+class Scored(NamedTuple):
+    """Held-out rows."""
+
+    scores: np.ndarray
+    wanted: np.ndarray  # for each output
+    weights: np.ndarray
+    truth: np.ndarray  # for each label
+
+    @classmethod
+    def joined(cls, pieces: list["Scored"]) -> "Scored":
+        return cls(*map(np.concatenate, zip(*pieces, strict=True)))
+
+    @property
+    def evidence(self) -> Evidence:
+        return Evidence(self.scores, self.wanted, self.weights)
+
+    def errors(self, head: Head) -> np.ndarray:
+        """Each row's Brier score after calibration. Unlike the log loss, it is not decided by a few rows."""
+        given = head.calibrated(self.evidence).output_values(self.scores)
+        return np.square(given - self.wanted).sum(axis=1) * self.weights
+
+
+def score(scorer: Scorer, head: Head, fold: Fold) -> Scored:
+    def work(batch: Batch, _: np.ndarray) -> Scored:
+        if head.is_exclusive:
+            batch = batch.take(np.flatnonzero(batch.labels < len(head.labels)))  # validation may bring other labels
+        return Scored(scorer.scores(batch.features), head.wanted_values(batch), batch.weights, head.truth(batch))
+
+    return Scored.joined(list(fold.corpus.map(work, fold.held, rows_that_fit(head.outputs))))
+
+
+def _wanted_rows(job: Job) -> int:
+    """Enough for the rarer labels, as far as memory goes."""
+    label_rows, wanted = job.corpus.label_rows(), _WANTED_ROWS
+    if len(label_rows := label_rows[label_rows >= FOLDS]):
+        wanted = max(
+            wanted, min(_WANTED_OF_RARE_CLASS, _WANTED_ROWS // len(label_rows)) * job.corpus.rows // label_rows.min()
+        )
+    return int(min(wanted, _MOST_SCORES / max(8, job.head.outputs)))
+
+
+def folds_of(job: Job, subset: Subset, validation: HeldOut | None) -> list[Fold]:
+    """As many as give the wanted rows; none if the rows are too few to tell anything."""
+    corpus, wanted, texts = job.corpus, _wanted_rows(job), subset.expected_texts
+    if validation:
+        held = different_rows(*validation, min(3 * wanted, _MOST_SCORES // job.head.outputs))
+        return [Fold(subset, validation.corpus, held, validation, True)] if len(held.numbers) >= _FEWEST_HELD else []
+    if texts < _FEWEST_TEXTS:
+        return []
+    is_final = subset.expected_rows >= _MANY_ROWS and texts >= _MANY_TEXTS
+    share = min(wanted / texts, _SPARE_SHARE if is_final else 1 / FOLDS)
+    count = 1 if is_final else min(FOLDS, math.ceil(wanted / (share * texts) - 0.01))
+    pairs = (subset.hold_out(share, turn, for_good=is_final) for turn in range(count))
+    folds = [Fold(rest, corpus, different_rows(corpus, held, 2 * wanted), None, is_final) for rest, held in pairs]
+    return [fold for fold in folds if len(fold.held.numbers)]
