@@ -16,7 +16,7 @@ from streamlr._kernels.text.features import Featurizer
 from streamlr._kernels.text.normalize import NEWEST_TABLE, token_table
 from streamlr._kernels.text.tokens import Tokenizer, hash_words
 from streamlr._kernels.training.counting import KeyCounter
-from streamlr._kernels.training.shuffling import ranks
+from streamlr._kernels.training.shuffling import hash_texts
 from streamlr.model.features import TextFeatures
 from streamlr.options import FeatureOptions
 from streamlr.training import shrinking
@@ -101,16 +101,16 @@ def test_the_hash_equals_the_twin(word):
     assert hash_words(Column.of([word]), TABLE)[0][0] == twins.token_hash(word) + len(word) - len(word.rstrip(b"\0"))
 
 
-@given(texts, st.integers(0, 4), st.sampled_from(["0", "1-2", "3-5"]), st.sampled_from(["presence", "count", "log"]))
-def test_features_equal_the_twin(each_path, text, ngrams, chars, term_value):
-    options = FeatureOptions(ngrams, chars, term_value)
-    assert sparse_row(text, options) == pytest.approx(twins.features(text, ngrams, options.char_range, term_value))
+@given(texts, st.integers(0, 4), st.sampled_from(["0", "1-2", "3-5"]), st.sampled_from(["presence", "count", "log"]), st.booleans())
+def test_features_equal_the_twin(each_path, text, ngrams, chars, term_value, edges):
+    options = FeatureOptions(ngrams, chars, term_value, edges)
+    assert sparse_row(text, options) == pytest.approx(twins.features(text, ngrams, options.char_range, term_value, edges))
 
 
 @pytest.mark.parametrize("separator", [" ", "中", "."])
 def test_a_text_of_many_windows_is_used_whole(separator):
     text = separator.join(word for _, row in topic_rows(3000, vocabulary=9000) for word in row.split())
-    assert sparse_row(text, FeatureOptions(3, "0", "count")) == twins.features(text, 3, term_value="count")
+    assert sparse_row(text, FeatureOptions(3, "0", "count", True)) == twins.features(text, 3, (0, 0), "count", True)
 
 
 @given(st.lists(texts, max_size=8))
@@ -151,9 +151,10 @@ def test_each_key_has_a_slot_of_its_own(keys):
     assert not table.find(np.array(list({0, 1, 2**31, 2**32 - 1} - keys), np.uint32)).any()
 
 
-@given(st.integers(1, 3000), st.integers(0, 2**64 - 1))
-def test_ranks_are_a_permutation(total, seed):
-    assert sorted(ranks(0, total, total, seed)) == list(range(total))
+@given(st.lists(st.text("ab \0", max_size=40), max_size=30))
+def test_only_equal_texts_have_equal_hashes(rows):
+    hashes = hash_texts(Column.of(rows)).tolist()
+    assert len(set(hashes)) == len({row.strip(" ") for row in rows})
 
 
 @given(

@@ -107,7 +107,7 @@ def draw_batch(draw, head, rows):
     else:
         values = draw(arrays(float, len(rows), elements=st.floats(0 if head.labels else -2, 1)))
     labels = np.array([label for labels in lists for label in labels], np.uint32)
-    row_weights = draw(arrays(float, len(rows), elements=st.floats(0.5, 1.5)))
+    row_weights = draw(arrays(float, len(rows), elements=st.floats(0.25, 1)))
     return Batch(Column.of(rows), np.cumsum([0, *map(len, lists)]), labels, values, row_weights)
 
 
@@ -173,6 +173,30 @@ def test_an_epoch_equals_the_twin(each_path, indexes, kind, data, unused):
         step = [problem.matrix[row]], [target], [problem.batch.weights[row]], expected[:-1], expected[-1], [rates[row]]
         expected = np.vstack(twins.sgd(*step, recipe.loss, recipe.l2))
     np.testing.assert_allclose(problem.after(0.05, 0.02), expected, atol=2e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["logistic, two classes", "logistic, multi-label", "19 classes", "rating"])
+@settings(max_examples=settings().max_examples // 3)
+@given(data=st.data(), weight=st.integers(2, 20))
+def test_a_heavy_row_equals_so_many_copies_of_it(indexes, kind, data, weight):
+    problem, rate = data.draw(problems(kind, indexes, 1)), 0.25
+    assume(np.square(problem.matrix).sum() < 5)  # or the copies themselves would diverge
+    heavy = replace(problem, batch=replace(problem.batch, weights=np.full(1, weight)))
+    copies = np.repeat(problem.matrix, weight, axis=0), problem.targets * weight, [1] * weight
+    start = problem.parameters[:-1], problem.parameters[-1]
+    expected = twins.sgd(*copies, *start, [rate] * weight, problem.packer.recipe.loss)
+    np.testing.assert_allclose(heavy.after(rate, rate), np.vstack(expected), atol=5e-4)
+
+
+def test_dropout_steps_on_a_random_share_of_the_features():
+    text = " ".join(f"w{number}" for number in range(2000))
+    recipe, keys = Recipe(ngrams=1, dropout=0.3), np.array(sorted(twins.features(text, 1)), np.uint32)
+    head, no_centre = head_type(recipe, 2)(["0", "1"]), np.zeros(0, np.float32)
+    batch = Batch(Column.of([text]), np.arange(2), np.uint32([1]), None, np.ones(1))
+    packer = Packer(recipe, token_table(NEWEST_TABLE), head, None, keys, no_centre, 1)
+    moved = Problem(packer, np.ones(2000), batch, np.zeros((2001, 1))).after(1, 1)[:-1]
+    assert np.count_nonzero(moved) == pytest.approx(1400, abs=70)
+    assert np.linalg.norm(moved) == pytest.approx(0.5, rel=1e-4)  # what is left of the row still has the length 1
 
 
 def test_a_long_run_under_strong_l2_equals_the_twin():

@@ -31,16 +31,20 @@ def token_hash(data):
     return fold(low ^ left, high ^ right)
 
 
-def ngram_key(words):
-    key, *later = (token_hash(word.encode()) >> 34 | 1 << 30 for word in words)
+def ngram_key(words, edge=None):
+    """`edge` is 1 for the words at a text's start, and 2 for those at its end, last first."""
+    key, *later = [edge] * bool(edge) + [token_hash(word.encode()) >> 34 | 1 << 30 for word in words]
     for word in later:
         key = (key * 0x9E3779B1 + (word << 13 | word >> 19)) & MASK32 | 1 << 31
     return key
 
 
-def features(text, ngrams=2, chars=(0, 0), term_value="presence"):
+def features(text, ngrams=2, chars=(0, 0), term_value="presence", edges=False):
     words = tokens(text)
     counts = Counter(ngram_key(words[i : i + n]) for n in range(1, ngrams + 1) for i in range(len(words) - n + 1))
+    if edges:
+        for n in range(1, min(2, len(words)) + 1):
+            counts.update([ngram_key(words[:n], 1), ngram_key(words[::-1][:n], 2)])
     for word in words:
         for n in range(chars[0], chars[1] + 1) if chars[0] and len(word) > 1 and len(word.encode()) <= 64 else ():
             counts.update(token_hash(f" {word} "[i : i + n].encode()) >> 34 for i in range(len(word) + 3 - n))
@@ -51,7 +55,7 @@ def features(text, ngrams=2, chars=(0, 0), term_value="presence"):
 def scaled_features(recipe, keys, scales, texts):
     column, matrix = {key: number for number, key in enumerate(keys.tolist())}, np.zeros((len(texts), len(keys)))
     for row, text in enumerate(texts):
-        for key, value in features(text, recipe.ngrams, recipe.char_range, recipe.term_value).items():
+        for key, value in features(text, recipe.ngrams, recipe.char_range, recipe.term_value, recipe.text_edges).items():
             if key in column:
                 matrix[row, column[key]] = value * scales[column[key]]
     if recipe.normalize:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -92,6 +93,8 @@ class ClusterCorpus(Corpus):
         most_rows: int = 1 << 14,
         with_features: bool = True,
     ) -> Iterator[Result]:
+        if isinstance(subset, Listed):  # they are few, and the function may hold a whole model
+            return chain.from_iterable(part.map(function, subset, most_rows, with_features) for part in self.parts)
         return self.cluster.stream(
             lambda part: part.map(function, subset, most_rows, with_features), self.parts, "surveying"
         )

@@ -81,7 +81,7 @@ def folds_of(job: Job, subset: Subset, validation: HeldOut | None) -> list[Fold]
         return []
     is_final = subset.expected_rows >= _MANY_ROWS and texts >= _MANY_TEXTS
     share = min(wanted / texts, _SPARE_SHARE if is_final else 1 / FOLDS)
-    count = 1 if is_final else min(FOLDS, math.ceil(wanted / (share * texts) - 0.01))
+    count = 1 if is_final or corpus.run.scheduler else min(FOLDS, math.ceil(wanted / (share * texts) - 0.01))
     pairs = (subset.hold_out(share, turn, for_good=is_final) for turn in range(count))
     folds = [Fold(rest, corpus, different_rows(corpus, held, 2 * wanted), None, is_final) for rest, held in pairs]
     return [fold for fold in folds if len(fold.held.numbers)]

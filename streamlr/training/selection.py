@@ -98,7 +98,7 @@ def tune(source: Any, seconds: float, options: dict[str, Any]) -> tuple[Model, d
         metric = job.head.tuning_metric
         trials: list[dict[str, Any]] = []
 
-        def attempt(recipe: Recipe, reserve: float | None) -> tuple[float, list[dict[str, Any]], float]:
+        def attempt(recipe: Recipe, reserve: float | None) -> tuple[float, Model, float]:
             def check_clock() -> None:
                 # The last fit costs up to two of these, for calibration, on a quarter more rows.
                 if (
@@ -109,34 +109,35 @@ def tune(source: Any, seconds: float, options: dict[str, Any]) -> tuple[Model, d
 
             started = time.monotonic()
             check_clock()
-            model = fit(replace(job, interrupt=check_clock), replace(recipe, calibrate=False), rest)
+            # Only the first trial lets held-out rows choose what the options leave open.
+            tried_as = recipe if reserve is None else replace(recipe, calibrate=False)
+            model = fit(replace(job, interrupt=check_clock), tried_as, rest)
             value = _headline(held_out_metrics(model, held))[metric]
             trials.append({"options": recipe.changed(), metric: value})
             advance(1)
-            return (
-                -value if metric == "rmse" else value,
-                list(_neighbours(model, round(rest.expected_rows))),
-                2.6 * (time.monotonic() - started),
-            )
+            return -value if metric == "rmse" else value, model, 2.6 * (time.monotonic() - started)
 
         best, tried = base, {base}
-        score, moves, reserve = attempt(base, None)
+        score, model, reserve = attempt(base, None)
+        settled, moves = model.data.recipe, list(_neighbours(model, round(rest.expected_rows)))
         default_value = best_value = trials[0][metric]
         while moves:
             move = moves.pop(0)
             if (
                 next(iter(move)) in fixed
-                or (recipe := replace(best, **{k: v for k, v in move.items() if k not in fixed})) in tried
+                or (recipe := replace(settled, **{k: v for k, v in move.items() if k not in fixed})) in tried
             ):
                 continue
             tried.add(recipe)
             try:
-                new_score, new_moves, cost = attempt(recipe, reserve)
+                new_score, model, cost = attempt(recipe, reserve)
             except (_OutOfTimeError, OptionError):  # too slow for the time left, or it diverged
                 continue
             # A gain of a row or two is noise, and the defaults have more evidence behind them.
             if new_score > score + abs(score) * max(0.0005, 2.5 / held.subset.expected_rows):
-                best, score, moves, reserve, best_value = recipe, new_score, new_moves, cost, trials[-1][metric]
+                best = settled = recipe
+                score, reserve, best_value = new_score, max(cost, reserve), trials[-1][metric]
+                moves = list(_neighbours(model, round(rest.expected_rows)))
         model = train_prepared(replace(prepared, recipe=best))
     summary = {
         "metric": metric,
