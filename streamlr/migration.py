@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _TOKEN_TABLE = 1
 _RECIPE = {"text_edges": False, "ngram_weight": 1.0, "vector_weight": 0.4, "one_vs_rest": False, "dropout": 0.0}
+_RECIPE |= {"tree": False}
 INDEX_FACTS = {"token_table": _TOKEN_TABLE}  # the sections of an index have not changed
 
 

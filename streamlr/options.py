@@ -13,7 +13,8 @@ from streamlr.values import Value
 
 FORMATS = ("tsv", "csv", "jsonl", "json", "parquet", "excel", "fasttext", "text", "documents", "dense", "npy")
 MAX_COLUMNS = 100_000
-MAX_LABELS = 10_000
+MAX_LABELS, MAX_FLAT_LABELS = 200_000, 10_000
+SHORTLIST = 100  # the labels that a tree gives for a row
 MAX_DIMENSION = 16_384
 MAX_ROW_BYTES = 64 << 20
 
@@ -210,7 +211,9 @@ class FeatureOptions(Options):
 class Recipe(FeatureOptions):
     """All that decides which model a set of rows gives."""
 
-    idf: str = option("sqrt", ("sqrt", "plain", "none"), "sqrt: root of the smoothed idf. plain: log(n / df).")
+    idf: str = option(
+        "auto", ("auto", "smooth", "sqrt", "plain", "none"), "sqrt: the root of smooth. plain: log(n / df)."
+    )
     supervised_weight: bool = option(True, bool, "Weigh features by how unevenly the classes use them.")
     char_weight: float = option(0.4, float, "Weight of character n-grams beside words.", "X", (0, 100))
     ngram_weight: float | None = option(
@@ -230,6 +233,7 @@ class Recipe(FeatureOptions):
     cost: float = option(1.0, float, "The margin that the hinge loss asks for.", "X", (0, 1e6))
     multi_label: bool | None = option(None, bool, "Whether a row may have several labels, joined by commas.")
     soft_labels: bool = option(False, bool, "Each label is the probability of the class 1, beside the class 0.")
+    tree: bool | None = option(None, bool, "Arrange the labels in a tree. Default: where there are over 300.")
     one_vs_rest: bool | None = option(None, bool, "Train each class against the rest, not a softmax. Default: decide.")
     dropout: float | None = option(
         None, float, "Share of n-grams that each step leaves out. Default: decide.", "X", (0, 0.9)
@@ -263,6 +267,22 @@ class Recipe(FeatureOptions):
             raise OptionError("--soft-labels needs the logistic loss, and cannot go with --multi-label")
         if self.exact_weights and self.max_size:
             raise OptionError("give --exact-weights or --max-size, not both")
+        if self.tree and (obstacle := self.obstacle_to_tree()):
+            raise OptionError(f"a label tree cannot go with {obstacle}")
+
+    def obstacle_to_tree(self) -> str | None:
+        """An option that only a flat model has."""
+        obstacles = {
+            f"--loss {self.loss}": self.loss != "logistic",
+            "--soft-labels": self.soft_labels,
+            "--class-weight": self.class_weight,
+            "--exact-weights": self.exact_weights,
+            "--l1": self.l1,
+            "--no-normalize": not self.normalize,
+            "--no-shuffle": not self.shuffle,
+            "--ngrams 0 and no --char-ngrams": not (self.ngrams or self.char_range[0]),
+        }
+        return next((name for name, is_given in obstacles.items() if is_given), None)
 
 
 class SourceOptions(Options):

@@ -101,10 +101,18 @@ def test_the_hash_equals_the_twin(word):
     assert hash_words(Column.of([word]), TABLE)[0][0] == twins.token_hash(word) + len(word) - len(word.rstrip(b"\0"))
 
 
-@given(texts, st.integers(0, 4), st.sampled_from(["0", "1-2", "3-5"]), st.sampled_from(["presence", "count", "log"]), st.booleans())
+@given(
+    texts,
+    st.integers(0, 4),
+    st.sampled_from(["0", "1-2", "3-5"]),
+    st.sampled_from(["presence", "count", "log"]),
+    st.booleans(),
+)
 def test_features_equal_the_twin(each_path, text, ngrams, chars, term_value, edges):
     options = FeatureOptions(ngrams, chars, term_value, edges)
-    assert sparse_row(text, options) == pytest.approx(twins.features(text, ngrams, options.char_range, term_value, edges))
+    assert sparse_row(text, options) == pytest.approx(
+        twins.features(text, ngrams, options.char_range, term_value, edges)
+    )
 
 
 @pytest.mark.parametrize("separator", [" ", "中", "."])

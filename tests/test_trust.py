@@ -63,7 +63,9 @@ def test_rows_of_weight_0_are_as_if_deleted():
     rows = [(label, text, 1) for label, text in topic_rows(600)]
     others = [("other", text, 0) for _, text in topic_rows(600, seed=1)]
     mixed = [row for pair in zip(rows, others, strict=True) for row in pair]
-    assert model_bytes(streamlr.train(mixed, weight_column="weight")) == model_bytes(streamlr.train(rows, weight_column="weight"))
+    assert model_bytes(streamlr.train(mixed, weight_column="weight")) == model_bytes(
+        streamlr.train(rows, weight_column="weight")
+    )
 
 
 @pytest.mark.parametrize("offset", [0, 1e8])
@@ -123,11 +125,15 @@ def test_soft_labels_are_learned_as_probabilities():
 
 
 def test_the_expected_value_of_classes_that_are_numbers(model_path):
-    rows, test = ([(10 * int(label[1]), text) for label, text in topic_rows(900, 3, seed, signal=0.1)] for seed in (0, 1))
+    rows, test = (
+        [(10 * int(label[1]), text) for label, text in topic_rows(900, 3, seed, signal=0.1)] for seed in (0, 1)
+    )
     (model := streamlr.train(rows, **WORDS)).save("m")
     expected, path = model.predict_proba(texts_of(test)) @ [0, 10, 20], write("test.tsv", test)
     assert model.expected_value(texts_of(test)) == pytest.approx(expected)
-    assert list(map(float, cli("predict", "m", path, "--expected-value").out.split())) == pytest.approx(expected, abs=1e-6)
+    assert list(map(float, cli("predict", "m", path, "--expected-value").out.split())) == pytest.approx(
+        expected, abs=1e-6
+    )
     rmse = np.sqrt(np.mean((expected - [value for value, _ in test]) ** 2))
     assert cli_json("evaluate", "m", path)["expected_value"]["rmse"] == pytest.approx(rmse)
     assert "numbers" in cli("predict", model_path, path, "--expected-value", status=2).err

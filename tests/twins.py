@@ -55,7 +55,9 @@ def features(text, ngrams=2, chars=(0, 0), term_value="presence", edges=False):
 def scaled_features(recipe, keys, scales, texts):
     column, matrix = {key: number for number, key in enumerate(keys.tolist())}, np.zeros((len(texts), len(keys)))
     for row, text in enumerate(texts):
-        for key, value in features(text, recipe.ngrams, recipe.char_range, recipe.term_value, recipe.text_edges).items():
+        for key, value in features(
+            text, recipe.ngrams, recipe.char_range, recipe.term_value, recipe.text_edges
+        ).items():
             if key in column:
                 matrix[row, column[key]] = value * scales[column[key]]
     if recipe.normalize:

@@ -43,7 +43,7 @@ def _rereadable(paths: list[str], copies: ExitStack, run: RunOptions) -> list[st
 
 def _agreement(models: list[Model], source: Any, options: InputOptions, run: RunOptions) -> tuple[np.ndarray, int]:
     """How many rows each pair of models both have right, and the number of rows."""
-    evaluators = [Evaluator(model, options, max(len(other.labels) for other in models)) for model in models]
+    evaluators = [Evaluator(model, options, max(other.head.width for other in models)) for model in models]
     sharing: set[Evaluator] = set()  # those whose model has a label of some row
     unseen: dict[str, None] = {}
 

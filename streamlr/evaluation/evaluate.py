@@ -8,7 +8,7 @@ import numpy as np
 
 from streamlr._kernels.base.columns import Column
 from streamlr.cluster.mapping import map_anywhere
-from streamlr.errors import DataError, quoted
+from streamlr.errors import DataError, OptionError, quoted
 from streamlr.evaluation.ranking import Ranking, ranking_keys
 from streamlr.heads.base import Answers, Head
 from streamlr.heads.metrics import Sums, accuracy_metrics
@@ -59,7 +59,7 @@ class Evaluator:
 
 
 def _worst_mistakes(head: Head, outcome: Outcome) -> list[Mistake]:
-    answers, batch, names = outcome.answers, outcome.batch, [*head.labels, *outcome.unseen]
+    answers, batch, names = outcome.answers, outcome.batch, (*head.labels, *outcome.unseen)
     if not isinstance(batch.features, Column):
         return []
     severity, found = head.severity(answers, batch), []
@@ -107,7 +107,10 @@ def evaluate(
 ) -> tuple[dict[str, Any], list[Mistake]]:
     """All the metrics. Each class also has a "curve" of (threshold, precision, recall) for plotting."""
     evaluator, head, labels = Evaluator(model, options), model.head, model.labels
-    ranking = Ranking(len(labels), run.temp_dir) if labels else None
+    has_ranking = bool(labels) and head.ranks_every_label
+    ranking = Ranking(len(labels), run.temp_dir) if has_ranking else None
+    if not has_ranking and labels and (precision is not None or recall is not None):
+        raise OptionError("--precision and --recall need every label's probabilities, which a label tree does not give")
     bad_rows = BadRows()
     mistakes: list[Mistake] = []
 
@@ -118,7 +121,7 @@ def evaluate(
         if outcome.unseen:
             rows = np.bincount(batch.labels)[len(labels) :].tolist()
             sums.unseen = Counter(dict(zip(outcome.unseen, rows, strict=True)))
-        keys = ranking_keys(answers.values, head.truth(batch)) if labels else None
+        keys = ranking_keys(answers.values, head.truth(batch)) if has_ranking else None
         return sums, keys, outcome.bad_rows, _worst_mistakes(head, outcome) if wants_mistakes else []
 
     def gather() -> Iterable[Sums]:
@@ -133,12 +136,14 @@ def evaluate(
     result = total_metrics(head, gather())
     result["rows_skipped"] = bad_rows.total
     bad_rows.report()
+    if labels:
+        result |= {"positive": head.positive, "roc_auc": None, "average_precision": None, "limits": head.limits}
     if ranking:
         classes = result["classes"]
         supports = np.array([classes[label]["support"] for label in labels])
         for label, ranked in zip(labels, ranking.metrics(supports, precision, recall, run.threads), strict=True):
             classes[label] |= ranked
-        result["positive"] = positive = head.positive
+        positive = head.positive
         for name in ("roc_auc", "average_precision"):
             values = [
                 classes[label][name]

@@ -47,7 +47,12 @@ class Ranking:
                 out = np.empty(min(step, length - start), np.uint64)
                 yield self._spill.read_into(out, offset + 8 * (label * length + start))
 
-        rest = self._buffer[label, : self._filled]
+        rest, count = self._buffer[label, : self._filled], len(self._runs)
+        if 0 < count * length <= KEYS_IN_MEMORY // 8:  # as with many labels, whose runs are short
+            offsets, places = np.add(self._runs, 8 * label * length), 8 * length * np.arange(count)
+            keys = self._spill.gather(np.empty(count * length, np.uint64), offsets, np.full(count, 8 * length), places)
+            yield np.sort(np.append(keys, rest))
+            return
         rest.sort()
         runs = [*map(pieces, self._runs), (rest[start : start + step] for start in range(0, len(rest), step))]
         heads = [np.empty(0, np.uint64)] * len(runs)

@@ -10,6 +10,7 @@ import numpy as np
 
 from streamlr._kernels.model.calibration import Calibration
 from streamlr.errors import OptionError
+from streamlr.heads.answers import Answers as Answers
 from streamlr.heads.calibrating import Evidence, fit_calibration
 from streamlr.heads.metrics import Sums
 from streamlr.options import MAX_LABELS, Recipe
@@ -18,18 +19,6 @@ from streamlr.reading.labels import Batch, Targets
 # How far other scores may take the probabilities, as Kullback-Leibler divergence, and still count as the same.
 _SHARE_OF_ENTROPY, _NATS_PER_DECISION = 0.003, 1.3e-4
 _LARGEST_NUMBER = 1e15
-
-
-class Answers(NamedTuple):
-    values: np.ndarray  # each row's probabilities, or its one number
-    best: np.ndarray | None  # each row's likeliest label
-
-    def take(self, rows: np.ndarray) -> "Answers":
-        return Answers(self.values[rows], None if self.best is None else self.best[rows])
-
-    def confidence(self) -> np.ndarray:
-        """The likeliest label's probability, or the number."""
-        return self.values[:, 0] if self.best is None else self.values[np.arange(len(self.best)), self.best]
 
 
 class Side(NamedTuple):
@@ -48,7 +37,9 @@ class Head(ABC):
     targets: ClassVar[Targets]
     label_counts: ClassVar[range] = range(1, MAX_LABELS + 1)
     is_exclusive: ClassVar[bool] = False  # each row has exactly one label
+    ranks_every_label: ClassVar[bool] = True  # or else its answers are shortlists
     rate_factor: ClassVar[int] = 1  # one score that stands for two answers must move as far as two scores would
+    limits: ClassVar[str | None] = None  # of its metrics, for people
     tuning_metric: ClassVar[str] = "accuracy"
     gated_metrics: ClassVar[frozenset[str]] = frozenset({"accuracy", "macro_f1", "roc_auc", "log_loss"})
 
@@ -56,8 +47,9 @@ class Head(ABC):
         self.labels = tuple(labels)
         if len(labels) not in self.label_counts or not all(type(label) is str for label in labels):
             raise ValueError("it has the wrong labels for its kind")
-        self.calibration = calibration or Calibration(np.ones(self.outputs), np.zeros(self.outputs))
-        if len(self.calibration.slopes) != self.outputs:
+        slopes = self.outputs if self.ranks_every_label else 1
+        self.calibration = calibration or Calibration(np.ones(slopes), np.zeros(slopes))
+        if len(self.calibration.slopes) != slopes:
             raise ValueError("its calibration does not fit its labels")
         if self.calibration.damping and not self.is_softmax:
             raise ValueError("its calibration does not fit its kind")
@@ -71,8 +63,17 @@ class Head(ABC):
         return len(self.labels)
 
     @property
+    def width(self) -> int:
+        """The numbers in one row's answer."""
+        return len(self.labels)
+
+    @property
     def is_softmax(self) -> bool:
         return self.is_exclusive and self.outputs > 1
+
+    @cached_property
+    def label_array(self) -> np.ndarray:
+        return np.array(self.labels, object)
 
     def sides(self) -> list[Side]:
         return [Side(label, output, 1) for output, label in enumerate(self.labels)]
@@ -85,11 +86,14 @@ class Head(ABC):
             "slopes": slopes,
             "offsets": offsets,
             "damping": self.calibration.damping,
+            "bend": self.calibration.bend,
         }
 
     @classmethod
     def from_facts(cls, facts: dict[str, Any]) -> Self:
-        head = cls(list(facts["labels"]), Calibration(facts["slopes"], facts["offsets"], facts["damping"]))
+        head = cls(
+            list(facts["labels"]), Calibration(facts["slopes"], facts["offsets"], facts["damping"], facts["bend"])
+        )
         if facts.keys() != head.as_facts().keys():
             raise ValueError("its head has facts that this streamlr does not know")
         return head
@@ -104,8 +108,27 @@ class Head(ABC):
         """What Model.predict gives for each row."""
 
     def chosen(self, answers: Answers) -> np.ndarray:
-        """Marks the labels that each row is given."""
-        return np.arange(len(self.labels)) == np.asarray(answers.best)[:, None]
+        """Marks the values of the labels that each row is given."""
+        return answers.value_labels() == np.asarray(answers.best)[:, None]
+
+    def rank_count(self, wanted: int) -> int:
+        """How many labels a row is given when so many of its likeliest are wanted."""
+        if self.width < min(wanted, len(self.labels)):
+            raise OptionError(f"a label tree ranks the {self.width} likeliest labels of a row, not {wanted:,}")
+        return min(wanted, self.width)
+
+    def probabilities(self, answers: Answers) -> np.ndarray:
+        """With a column for every label."""
+        return answers.values
+
+    def probability_of(self, answers: Answers, label: int) -> np.ndarray:
+        return answers.values[:, label]
+
+    def label_score(self, scores: np.ndarray, label: int) -> tuple[int, float, float]:
+        """For one row: the output that a label's score comes from, and the slope and offset that it gets."""
+        _, output, sign = self.sides()[label]
+        slope = self.calibration.slopes[output] * self.calibration.row_factors(scores)[0]
+        return output, sign * float(slope), sign * float(self.calibration.offsets[output])
 
     @cached_property
     def numbers(self) -> np.ndarray | None:
@@ -114,11 +137,15 @@ class Head(ABC):
             numbers = np.array(self.labels, float)
         except ValueError:
             return None
-        return numbers if self.is_exclusive and (np.abs(numbers) < _LARGEST_NUMBER).all() else None
+        return (
+            numbers
+            if self.is_exclusive and self.ranks_every_label and (np.abs(numbers) < _LARGEST_NUMBER).all()
+            else None
+        )
 
     def expect_numbers(self) -> np.ndarray:
         if self.numbers is None:
-            raise OptionError("an expected value needs a model whose classes are all numbers")
+            raise OptionError("an expected value needs a model whose classes are all numbers, and no tree")
         return self.numbers
 
     def expected_values(self, answers: Answers) -> np.ndarray:
@@ -144,7 +171,7 @@ class Head(ABC):
         if len(outputs) < self.outputs:
             offsets[:] = np.mean(old.calibration.offsets * factors)
         slopes[outputs], offsets[outputs] = old.calibration.slopes, old.calibration.offsets * factors
-        return self.with_calibration(Calibration(slopes, offsets, old.calibration.damping))
+        return self.with_calibration(Calibration(slopes, offsets, old.calibration.damping, old.calibration.bend))
 
     def centred(self, mean_value: float) -> Self:
         """For training on rows with this mean number."""
@@ -179,9 +206,9 @@ class Head(ABC):
         """The probability of each output's label."""
         return self.answers(scores).values[:, -self.outputs :]
 
-    def wanted_values(self, batch: Batch) -> np.ndarray:
+    def wanted_values(self, batch: Batch, truth: np.ndarray) -> np.ndarray:
         """What output_values would best be."""
-        return self.truth(batch)[:, -self.outputs :]
+        return truth[:, -self.outputs :]
 
     def calibrated(self, rows: Evidence, earlier_rows: int = 0) -> Self:
         """So that the probabilities of held-out rows come true. The present calibration rests on `earlier_rows`."""
@@ -190,7 +217,7 @@ class Head(ABC):
             return self.with_calibration(calibration).output_values(rows.scores)
 
         return self.with_calibration(
-            fit_calibration(self.calibration, rows, probabilities, self.is_softmax, earlier_rows)
+            fit_calibration(self.calibration, rows, probabilities, self.is_softmax, earlier_rows, not self.is_exclusive)
         )
 
     def _cross_entropy(self, wanted: np.ndarray, given: np.ndarray) -> float:
@@ -207,8 +234,13 @@ class Head(ABC):
 
     # Evaluating. A batch's label numbers are this head's, or higher for labels that it lacks.
 
-    def truth(self, batch: Batch) -> np.ndarray:
-        """Marks each row's labels."""
+    def truth(self, batch: Batch, answers: Answers | None = None) -> np.ndarray:
+        """Marks each row's labels: among all labels, or among its shortlist if the answers have those."""
+        if answers is not None and answers.shortlists is not None:
+            rows, marks = batch.label_rows(), np.zeros(answers.values.shape, bool)
+            entries, columns = np.nonzero(answers.shortlists[rows] == batch.labels[:, None])
+            marks[rows[entries], columns] = True
+            return marks
         width = len(self.labels) + 1
         marks = np.zeros(len(batch) * width, bool)
         marks[batch.label_rows() * width + np.minimum(batch.labels, width - 1)] = True
@@ -232,4 +264,4 @@ class Head(ABC):
 
     def severity(self, answers: Answers, batch: Batch) -> np.ndarray:
         """How bad each row's mistake is; 0 for none."""
-        return np.where(self.truth(batch)[np.arange(len(batch)), answers.best], 0, answers.confidence())
+        return np.where(answers.of_best(self.truth(batch, answers)), 0, answers.confidence())

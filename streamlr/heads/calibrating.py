@@ -12,10 +12,12 @@ import numpy as np
 from streamlr._kernels.model.calibration import Calibration
 
 _SHARED_DEVIATIONS = np.array([[1.0], [1.0]])  # of the log slope and of the offset
+_ONE_CHOICE_DEVIATIONS = np.array([[1.0], [5.0]])
 _OWN_DEVIATIONS = {True: np.array([[0.02], [0.3]]), False: np.array([[0.25], [0.5]])}  # by whether they are a softmax
 _INFORMATION_PER_ROW = np.array([[0.2], [0.1]])  # about what a row tells of each
 _MOST_ROUNDS, _MOST_HALVINGS, _LONGEST_STEP = 30, 8, 2
 _DAMPINGS, _DAMPING_DEVIATION = (0.0, 0.2, 0.4, 0.6, 0.8), 0.5
+_BENDS, _BEND_DEVIATION = (0.2, 0.4, 0.55, 0.7), 0.2
 _PROBE, _RESCALING_DEVIATION = 0.15, 0.1  # of the log slope
 _LEAST_GAIN = 0.05  # nats over all rows
 
@@ -75,12 +77,16 @@ class _Problem:
         if not self._is_softmax:
             likelihoods += (1 - wanted) * np.log(1 - given + 1e-16)
         objective = (self._precisions * changes**2).sum() / 2 - (self._weights * likelihoods).sum()
+        objective += (calibration.bend / _BEND_DEVIATION) ** 2 / 2
         return _Point(changes, calibration, given, float(objective))
 
     def step(self, point: _Point, is_shared: bool) -> np.ndarray:
         """Gauss and Newton's, for the shared change or else for each output's own."""
         given, logits = point.probabilities, self._damped_scores * point.calibration.slopes
         errors, curvatures = self._weights * (given - self._rows.wanted), self._weights * given * (1 - given)
+        if bend := point.calibration.bend:
+            steepness = 1 - bend / 2 * (1 + np.tanh((logits + point.calibration.offsets) / 2))
+            errors, curvatures = errors * steepness, curvatures * steepness**2
         if is_shared and self._is_softmax:  # which is blind to what all its logits have in common
             logits, curvatures = logits - (given * logits).sum(axis=1, keepdims=True), self._weights * given
         terms = errors * logits, errors, curvatures * logits**2, curvatures * logits, curvatures
@@ -135,6 +141,7 @@ def fit_calibration(
     probabilities: Callable[[Calibration], np.ndarray],
     is_softmax: bool,
     earlier_rows: int,
+    may_bend: bool,
 ) -> Calibration:
     """`start` rests on `earlier_rows` rows. `probabilities` gives those of the rows under a calibration."""
     outputs = rows.scores.shape[1]
@@ -143,4 +150,53 @@ def fit_calibration(
     if is_softmax and not earlier_rows:
         problem = _Problem(_damped(point.calibration, rows, probabilities), rows, probabilities, is_softmax, 0)
         point = problem.at(np.zeros((2, 1 + outputs)))
-    return (problem.solved(point.changes, is_shared=False) if outputs > 1 else point).calibration
+    if outputs > 1:
+        point = problem.solved(point.changes, is_shared=False)
+    if may_bend and not earlier_rows:
+        for bend in _BENDS:
+            bent = _Problem(start.changed(bend=bend), rows, probabilities, False, 0).solved(point.changes, True)
+            if bent.objective >= point.objective:
+                break
+            point = bent
+    return point.calibration
+
+
+def fit_one_choice(start: Calibration, rows: Evidence, labels: int, earlier_rows: int) -> Calibration:
+    """One slope and offset for a softmax over some labels, and a choice of logit 0 that all `labels` share."""
+    weights, (listed, columns) = _effective_weights(rows), np.nonzero(rows.wanted)
+    precisions = (_ONE_CHOICE_DEVIATIONS**-2 + _INFORMATION_PER_ROW * earlier_rows)[:, 0]
+
+    def calibration(changes: np.ndarray) -> Calibration:
+        return start.changed(np.exp(changes[0]), changes[1])
+
+    def objective(changes: np.ndarray) -> tuple[float, np.ndarray]:
+        """With Gauss and Newton's step."""
+        found = calibration(changes)
+        logits = rows.scores * found.slopes
+        odds = np.exp(np.minimum(logits + found.offsets, 500))
+        totals, true_odds = 1 + odds.sum(axis=1), np.full(len(odds), 1 / labels)
+        true_odds[listed] += odds[listed, columns]
+        given, wanted = odds / totals[:, None], rows.wanted * odds / true_odds[:, None]
+        means, errors = np.array([(given * logits).sum(axis=1), given.sum(axis=1)]), given - wanted
+        gradient = np.array([(errors * logits).sum(axis=1), errors.sum(axis=1)]) * weights
+        curvatures = (given * logits**2).sum(axis=1) - means[0] ** 2, *(means * (1 - means[1]))
+        slope_slope, both, offset_offset = (np.sum(terms * weights) for terms in curvatures)
+        step = _newton_step(
+            gradient.sum(axis=1) + precisions * changes,
+            slope_slope + precisions[0],
+            both,
+            offset_offset + precisions[1],
+        )
+        return float((precisions * changes**2).sum() / 2 - (weights * np.log(true_odds / totals)).sum()), step
+
+    changes = np.zeros(2)
+    value, step = objective(changes)
+    for _ in range(2 * _MOST_ROUNDS):
+        new_value, new_step = objective(changes + step)
+        if abs(value - new_value) < _LEAST_GAIN:
+            break
+        if new_value < value:
+            changes, value, step = changes + step, new_value, new_step
+        else:
+            step = step / 2
+    return calibration(changes)

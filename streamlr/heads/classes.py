@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from streamlr._kernels.evaluation.tallies import find_true_classes
 from streamlr.heads.base import Answers, Head, Side
-from streamlr.heads.metrics import Sums, class_metrics, class_sums, loss_sums
+from streamlr.heads.metrics import Sums, class_metrics, class_sums, loss_sums, top_sums
 from streamlr.options import MAX_LABELS, Recipe
 from streamlr.reading.labels import Batch, Targets
 
@@ -24,7 +25,7 @@ class Classes(Head):
         return Answers(*self.calibration.softmax(scores))
 
     def as_python(self, answers: Answers) -> list[Any]:
-        return np.array(self.labels, object)[answers.best].tolist()
+        return self.label_array[answers.best].tolist()
 
     def inherited_outputs(self, old: Head) -> tuple[np.ndarray, np.ndarray]:
         """One score for two labels becomes a score for each, half of it up and half down."""
@@ -36,8 +37,16 @@ class Classes(Head):
     def right(self, answers: Answers, batch: Batch) -> np.ndarray:
         return np.equal(np.asarray(answers.best), batch.labels)
 
+    def _true_classes(self, answers: Answers, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """The probability of each true label that the model has, and how many labels come before it."""
+        return find_true_classes(answers.values, np.asarray(answers.best), batch.labels)
+
     def sums(self, answers: Answers, batch: Batch) -> Sums:
-        sums = class_sums(answers.values, np.asarray(answers.best), np.minimum(batch.labels, len(self.labels)))
+        labels, (likelihoods, ranks) = len(self.labels), self._true_classes(answers, batch)
+        sums = class_sums(
+            np.asarray(answers.best), np.minimum(batch.labels, labels), answers.confidence(), likelihoods, labels
+        )
+        sums.arrays["top"] = top_sums(ranks)
         if self.is_softmax and self.numbers is not None:
             known = np.flatnonzero(batch.labels < len(self.labels))
             errors = self.expected_values(answers)[known] - self.numbers[batch.labels[known]]

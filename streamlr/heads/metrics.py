@@ -3,14 +3,17 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+from heapq import nsmallest
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamlr._kernels.evaluation.tallies import tally_classes, tally_confidence
+from streamlr.heads.answers import Answers
 from streamlr.significance import mean_interval, wilson_interval
 
 CALIBRATION_BINS = 10
+TOP_COUNTS = (1, 3, 5)
 _LARGEST_MATRIX = 1000
 _SMALLEST_PROBABILITY = float(np.finfo(float).eps)
 
@@ -59,28 +62,39 @@ def _calibration_sums(confidence: np.ndarray, came_true: np.ndarray) -> np.ndarr
     return tally_confidence(confidence.ravel(), came_true.ravel().view(np.uint8), CALIBRATION_BINS)
 
 
-def class_sums(probabilities: np.ndarray, best: np.ndarray, truth: np.ndarray) -> Sums:
-    """A true label that the model lacks has the number len(labels)."""
-    (rows, labels), right = probabilities.shape, best.view(np.uint32) == truth
+def top_sums(ranks: np.ndarray) -> np.ndarray:
+    """`ranks` has the place of each true label in its row's answer, from 0."""
+    return np.array([np.count_nonzero(ranks < count) for count in TOP_COUNTS])
+
+
+def class_sums(
+    best: np.ndarray, truth: np.ndarray, confidence: np.ndarray, likelihoods: np.ndarray, labels: int
+) -> Sums:
+    """A true label that the model lacks has the number `labels`, and no likelihood."""
+    right = best.view(np.uint32) == truth
     wrong = np.flatnonzero(~right)
-    counts, confidence, likelihoods = tally_classes(probabilities, best, truth)
     losses = -np.log(np.maximum(likelihoods, _SMALLEST_PROBABILITY))
     pairs, sizes = np.unique(truth[wrong] * np.int64(labels) + best[wrong], return_counts=True)
     confusions = Counter({divmod(pair, labels): n for pair, n in zip(pairs.tolist(), sizes.tolist(), strict=True)})
-    arrays = {"rows": np.array([rows, rows - len(wrong)]), "loss": loss_sums(losses)}
-    return Sums(arrays | {"calibration": _calibration_sums(confidence, right), "labels": counts}, confusions)
+    arrays = {"rows": np.array([len(best), len(best) - len(wrong)]), "loss": loss_sums(losses)}
+    arrays |= {"calibration": _calibration_sums(confidence, right), "labels": tally_classes(best, truth, labels)}
+    return Sums(arrays, confusions)
 
 
 def multi_label_sums(
-    probabilities: np.ndarray, best: np.ndarray, chosen: np.ndarray, truth: np.ndarray, right: np.ndarray
+    answers: Answers, chosen: np.ndarray, truth: np.ndarray, right: np.ndarray, supports: np.ndarray
 ) -> Sums:
-    likelihoods = np.maximum(np.where(truth, probabilities, 1 - probabilities), _SMALLEST_PROBABILITY)
+    """The marks are in the shape of the answers' values."""
+    labels, losses = len(supports), np.empty(0)
+    if answers.shortlists is None:
+        likelihoods = np.maximum(np.where(truth, answers.values, 1 - answers.values), _SMALLEST_PROBABILITY)
+        losses = -np.log(likelihoods).sum(axis=1)
     arrays = {
         "rows": np.array([len(truth), np.count_nonzero(right)]),
-        "loss": loss_sums(-np.log(likelihoods).sum(axis=1)),
-        "calibration": _calibration_sums(probabilities, truth),
-        "labels": np.array([np.count_nonzero(marks, axis=0) for marks in (chosen & truth, chosen, truth)]),
-        "top": np.count_nonzero(truth[np.arange(len(best)), best]),
+        "loss": loss_sums(losses),
+        "calibration": _calibration_sums(answers.confidence(), answers.of_best(truth)),
+        "labels": np.array([answers.totals(chosen & truth, labels), answers.totals(chosen, labels), supports]),
+        "top": top_sums(np.nonzero(np.take_along_axis(truth, answers.ranking(TOP_COUNTS[-1]), 1))[1]),
     }
     return Sums(arrays)
 
@@ -129,7 +143,11 @@ def _label_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
     met = [classes[label] for label, (_, predicted, support) in counts.items() if predicted or support]
     total, squares, measured = sums.arrays["loss"].tolist()
     sizes, confidence, came_true = sums.arrays["calibration"]
-    return {
+    rows, true_labels = int(sums.arrays["rows"][0]), sum(support for _, _, support in counts.values())
+    top = {}
+    for count, found in zip(TOP_COUNTS, sums.arrays["top"].tolist(), strict=True):
+        top |= {f"precision_at_{count}": found / rows / count, f"recall_at_{count}": found / (true_labels or 1)}
+    return top | {
         "labels": labels,
         "unseen_labels": dict(sums.unseen),
         "log_loss": total / measured if measured else None,
@@ -151,13 +169,13 @@ def _label_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
 
 
 def _confusion_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
-    mistakes = [(pair, rows) for pair, rows in sorted(sums.confusions.items()) if pair[0] < len(labels)]
+    mistakes = [(pair, rows) for pair, rows in sums.confusions.items() if pair[0] < len(labels)]
     matrix = None
     if len(labels) <= _LARGEST_MATRIX:
         matrix = np.diag(sums.arrays["labels"][0])
         for pair, rows in mistakes:
             matrix[pair] = rows
-    commonest = sorted(mistakes, key=lambda mistake: -mistake[1])[:15]
+    commonest = nsmallest(15, mistakes, key=lambda mistake: (-mistake[1], mistake[0]))
     return {
         "confusion": None if matrix is None else matrix.tolist(),
         "top_confusions": [{"true": labels[t], "predicted": labels[p], "rows": rows} for (t, p), rows in commonest],
@@ -186,6 +204,5 @@ def multi_label_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
     matrices = np.column_stack([rows - predicted - misses, false_alarms, misses, hits]).reshape(-1, 2, 2)
     return _label_metrics(sums, labels) | {
         "hamming_loss": int((false_alarms + misses).sum()) / (rows * len(labels)),
-        "precision_at_1": int(sums.arrays["top"]) / rows,
         "confusion": matrices.tolist(),
     }

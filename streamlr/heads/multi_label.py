@@ -29,8 +29,8 @@ class MultiLabel(Head):
         return answers.values >= LABEL_THRESHOLD
 
     def as_python(self, answers: Answers) -> list[Any]:
-        labels = np.array(self.labels, object)
-        return [labels[marks].tolist() for marks in self.chosen(answers)]
+        rows = zip(answers.value_labels(), self.chosen(answers), strict=True)
+        return [self.label_array[labels[marks]].tolist() for labels, marks in rows]
 
     def bias_of_new_labels(self, old_bias: np.ndarray) -> float:
         return float(old_bias.min())
@@ -39,13 +39,14 @@ class MultiLabel(Head):
         return super()._cross_entropy(wanted, given) + super()._cross_entropy(1 - wanted, 1 - given)
 
     def right(self, answers: Answers, batch: Batch) -> np.ndarray:
-        right = (self.chosen(answers) == self.truth(batch)).all(axis=1)
-        right[batch.label_rows()[batch.labels >= len(self.labels)]] = False
-        return right
+        chosen = self.chosen(answers)
+        has_only_true = ~(chosen & ~self.truth(batch, answers)).any(axis=1)
+        return has_only_true & (np.count_nonzero(chosen, axis=1) == np.diff(batch.edges))
 
     def sums(self, answers: Answers, batch: Batch) -> Sums:
-        best, right = np.asarray(answers.best), self.right(answers, batch)
-        return multi_label_sums(answers.values, best, self.chosen(answers), self.truth(batch), right)
+        supports = np.bincount(batch.labels, minlength=len(self.labels))[: len(self.labels)]
+        marks = self.chosen(answers), self.truth(batch, answers), self.right(answers, batch)
+        return multi_label_sums(answers, *marks, supports)
 
     def metrics(self, sums: Sums) -> dict[str, Any]:
         return multi_label_metrics(sums, list(self.labels))

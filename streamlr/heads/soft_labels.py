@@ -17,5 +17,5 @@ class SoftLabels(TwoClasses):
     def fits(cls, recipe: Recipe, labels: int | None) -> bool:
         return recipe.soft_labels
 
-    def wanted_values(self, batch: Batch) -> np.ndarray:
+    def wanted_values(self, batch: Batch, truth: np.ndarray) -> np.ndarray:
         return np.asarray(batch.values)[:, None]

@@ -74,6 +74,8 @@ class Prediction(Value):
         request = model.request(
             self.reading, labels="ignored", keep=self.kept_columns, raw=filters, prompt=is_stream(path)
         )
+        if self.output.all_probabilities:
+            request = request.with_width(len(model.head.labels))
         with compressing(file, path) as out, FilterWriter(out, path if filters else "") as filtered:
             out.write(renderer.header)
             for result, layout, name, own in map_anywhere(work, source, request, self.run, "scoring"):

@@ -60,10 +60,11 @@ class Renderer:
             )
         needs_threshold = options.filter is not None or (self._gives_lists and not options.top_k)
         self._threshold = LABEL_THRESHOLD if options.threshold is None and needs_threshold else options.threshold or 0
-        self._ranks = min(options.top_k or 1, len(self._labels))
+        self._ranks = head.rank_count(options.top_k or 1)
         self._nothing = b"null" if format == "jsonl" else b""
         self._separator = b"\t" if format == "tsv" else b","
         self._label_cells = Column.of([*escaped_names(self._labels, format), self._nothing])
+        self._plain_labels = Column.of(self._labels)
 
         fields = ["label", "probability"] if head.labels and not options.expected_value else ["prediction"]
         if self._gives_lists:
@@ -83,23 +84,16 @@ class Renderer:
 
     def passing(self, records: Records, answers: Answers) -> Any:
         """The records that pass the filter, as bytes or as an Arrow table."""
-        passes = (answers.values[:, self._named] >= self._threshold) & records.readable()
+        assert self._named is not None
+        passes = (self._head.probability_of(answers, self._named) >= self._threshold) & records.readable()
         return packed_records(records.raw, passes, records.layout)
 
-    def _ranked(self, probabilities: np.ndarray, best: np.ndarray) -> np.ndarray:
-        if self._ranks == 1 and (not self._gives_lists or self._options.top_k):
-            return best[:, None]
-        keys = -probabilities
-        keys[np.arange(len(best)), best] = -2  # the winner of a tie comes first here too
-        return np.argsort(keys, axis=1, kind="stable")[:, : self._ranks if self._options.top_k else None]
-
-    def _answers(self, probabilities: np.ndarray, best: np.ndarray) -> list[Column]:
-        ranked = self._ranked(probabilities, best)
-        chances = np.take_along_axis(probabilities, ranked, axis=1)
+    def _answers(self, answers: Answers) -> list[Column]:
+        ranked, chances = answers.top(self._ranks if self._options.top_k or not self._gives_lists else None)
         reached = chances >= self._threshold
         if self._gives_lists:
             edges, is_json = np.append(0, np.cumsum(reached.sum(axis=1))), self._format == "jsonl"
-            labels = (self._label_cells if is_json else Column.of(self._labels)).take(ranked[reached])
+            labels = (self._label_cells if is_json else self._plain_labels).take(ranked[reached])
             lists = [joined_groups(items, edges, b",") for items in (labels, _decimals(chances[reached]))]
             cells = [join([b"[", items, b"]"]) if is_json else escaped(Cells(items), self._format) for items in lists]
         else:
@@ -107,7 +101,7 @@ class Renderer:
             for rank in range(self._ranks):
                 cells += [self._label_cells.take(numbers[:, rank]), _decimals(chances[:, rank])]
         if self._named is not None:
-            cells[1] = _decimals(probabilities[:, self._named])
+            cells[1] = _decimals(self._head.probability_of(answers, self._named))
         return cells
 
     def _all_probabilities(self, probabilities: np.ndarray) -> Column:
@@ -117,14 +111,13 @@ class Renderer:
         return join([format_rows(probabilities, Column.of(keys)), b"}"])
 
     def lines(self, records: Records, answers: Answers) -> bytes:
-        values, best = answers
         if self._options.expected_value:
             cells = [_decimals(self._head.expected_values(answers))]
         else:
-            cells = [_decimals(values)] if best is None else self._answers(values, best)
+            cells = [_decimals(answers.values)] if answers.best is None else self._answers(answers)
         blanks = [self._nothing] * len(cells)
         if self._options.all_probabilities:
-            cells.append(self._all_probabilities(values))
+            cells.append(self._all_probabilities(self._head.probabilities(answers)))
             blanks.append(self._nothing or self._separator * (len(self._labels) - 1))
         kept = [escaped(column, self._format) for column in records.kept]
         if records.problems:

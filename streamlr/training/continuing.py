@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamlr._kernels.text.keys import are_word_ngrams
 from streamlr.errors import DataError, OptionError
 from streamlr.heads import head_type
 from streamlr.heads.base import Head
 from streamlr.model.data import ModelData
-from streamlr.model.scorers.flat import FlatScorer
-from streamlr.model.weights.store import FeatureWeights
+from streamlr.model.scorers.ngrams import NgramScorer
 from streamlr.options import FeatureOptions, Recipe, flag
 from streamlr.training.class_weights import class_shifts
 from streamlr.training.job import Start
@@ -19,10 +19,11 @@ from streamlr.training.survey import LabelTotals, Survey
 from streamlr.vectors.index import Vectors
 
 _OF_ONE_RUN = {"epochs", "learning_rate", "valid_share", "patience", "seed"}
+_CAUTION = 4 / 3  # a few rows are often corrections, which were picked for being unlike the rest
 
 
 def start_from(old: ModelData) -> Start:
-    if not isinstance(old.scorer, FlatScorer):
+    if not isinstance(old.scorer, NgramScorer):
         raise OptionError(f"--init cannot continue from a model whose scorer is {old.scorer.kind}")
     head = old.head.shifted(-class_shifts(old.recipe, old.head, old.training))
     return Start(old.scorer, head, old.training)
@@ -37,6 +38,8 @@ def inherited_recipe(old: ModelData, given: dict[str, Any]) -> Recipe:
     for entry in fields(FeatureOptions):
         if getattr(recipe, entry.name) != getattr(old.recipe, entry.name):
             raise OptionError(f"with --init, {flag(entry.name)} stays the model's: {getattr(old.recipe, entry.name)}")
+    if bool(recipe.tree) != bool(old.recipe.tree):
+        raise OptionError(f"with --init, --tree cannot change: the model is {'a tree' if old.recipe.tree else 'flat'}")
     if head_type(recipe).targets != old.head.targets:
         raise OptionError(
             f"with --init, --loss, --multi-label and --soft-labels must keep the model's task: {old.head.task}"
@@ -61,11 +64,6 @@ def expect_same_input(start: Start, dimension: int) -> None:
         raise DataError(f"the --init model needs {f'dense rows of {expected} numbers' if expected else 'text'}")
 
 
-def _importance(run: FeatureWeights) -> np.ndarray:
-    """What each feature added to the scores of all rows, in squares. The words of a small label are rare but strong."""
-    return run.frequencies * np.square(run.scaled).sum(axis=1)
-
-
 class Inheritance(NamedTuple):
     """Which features go on. `keys` has the old ones, those in `slots` of the old store, and then the new."""
 
@@ -80,12 +78,16 @@ class Inheritance(NamedTuple):
         new = found.keys[store.table.find(found.keys) == 0][: max(limit - len(store), limit // 8)]
         slots = store.slots()
         if len(slots) + len(new) > limit:
-            importance = np.concatenate([_importance(run) for run in store.runs(slots)])
-            slots = slots[np.sort(np.argsort(-importance, kind="stable")[: limit - len(new)])]
+            slots = slots[np.sort(np.argsort(-store.importance(slots), kind="stable")[: limit - len(new)])]
         old = store.keys_at(slots)
         if (store.table.find(old) != slots).any():
             raise DataError("the --init model is damaged: a feature is not in its slot")
         return cls(start, slots, np.concatenate([old, new]))
+
+    def label_numbers(self, head: Head) -> np.ndarray:
+        """Those that the old labels have now."""
+        numbers = {label: number for number, label in enumerate(head.labels)}
+        return np.array([numbers[label] for label in self.start.head.labels], int)
 
     def fill(self, learner: Learner, head: Head) -> None:
         old = self.start.scorer
@@ -103,9 +105,11 @@ class Inheritance(NamedTuple):
 
         So a few corrections are learned by their rare features, and leave alone what many rows have settled.
         """
-        earlier = np.zeros(len(frequencies))
+        # A pair of words that recurs in a few new rows is seldom new: the model met it, and dropped it as weak.
+        times_as_many = self.start.training.rows / rows
+        earlier = np.where(are_word_ngrams(self.keys), np.maximum(frequencies - 1, 0) * times_as_many, 0)
         earlier[: len(self.slots)] = self.start.scorer.store.frequencies_at(self.slots)
-        shares = (frequencies + 1) / (frequencies + 1 + earlier)
+        shares = ((frequencies + 1) / (frequencies + 1 + earlier)) ** _CAUTION
         return shares.astype(np.float32), rows / (rows + self.start.training.rows)
 
     def with_earlier_counts(
@@ -114,12 +118,7 @@ class Inheritance(NamedTuple):
         """Those of all the runs that made the model."""
         frequencies, before = frequencies.copy(), self.start.training
         frequencies[: len(self.slots)] += self.start.scorer.store.frequencies_at(self.slots)
-        numbers = {label: number for number, label in enumerate(head.labels)}
-        old, rows, weights = (
-            [numbers[label] for label in self.start.head.labels],
-            totals.rows.copy(),
-            totals.weights.copy(),
-        )
+        old, rows, weights = self.label_numbers(head), totals.rows.copy(), totals.weights.copy()
         rows[old] += np.array(before.label_rows, np.int64)
         weights[old] += before.label_weights or before.label_rows
         return frequencies, totals._replace(rows=rows, weights=weights, total_rows=totals.total_rows + before.rows)

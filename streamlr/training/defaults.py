@@ -8,20 +8,27 @@ import numpy as np
 
 from streamlr._kernels.base.columns import Column
 from streamlr._kernels.text.keys import are_character_ngrams, are_word_ngrams
+from streamlr.errors import OptionError
 from streamlr.heads.base import Head
 from streamlr.model.features import TextFeatures
-from streamlr.options import FeatureOptions, Recipe, size_in_bytes
+from streamlr.model.label_tree import MOST_CHILDREN
+from streamlr.options import MAX_FLAT_LABELS, FeatureOptions, Recipe, size_in_bytes
+from streamlr.reading.labels import Targets
 from streamlr.reading.records import rows_that_fit
 from streamlr.training.job import Job
 from streamlr.training.subsets import Listed, Subset
+from streamlr.training.survey import LabelTotals
 
 _SMALL_TEXT_BYTES, _HIGH_UNKNOWN_RATE = 8 << 20, 0.05
 _PROBE_BYTES, _PROBE_RUNS = 1 << 20, 32
 _DROPOUT, _MOST_ROWS_FOR_DROPOUT = 0.3, 100_000
 _FEATURES = 1 << 18
+_TREE_RATE, _MOST_FLAT_LABELS = 0.6, 300
+_TREE_GUESSES = {"term_value": "log", "idf": "smooth", "ngram_weight": 0.5, "dropout": 0.0, "epochs": 4}
+_FEWEST_FEATURES_PER_LABEL = 10
 _STRONG_GRAMS, _WEAK_SHARE = 1 << 15, 0.2
 _RATES = {"logistic": 1.4, "hinge": 0.2, "perceptron": 1.0, "squared": 0.25}
-_CLASS_SMOOTHING = 1.5
+_CLASS_SMOOTHING, _FEW_ROWS = 1.5, 10
 
 
 def _unknown_rate(job: Job) -> float:
@@ -54,14 +61,42 @@ def _vector_weight(bytes_per_label: float) -> float:
     return round(min(1.5, max(0.15, 1.5 * (bytes_per_label / 1500) ** -0.27)), 2)
 
 
+def with_shape(recipe: Recipe, labels: int, obstacle: str | None) -> Recipe:
+    """With --tree decided. `obstacle` is what stands in a tree's way, apart from the recipe."""
+    obstacle = obstacle or recipe.obstacle_to_tree()
+    is_tree = labels > _MOST_FLAT_LABELS and not obstacle if recipe.tree is None else recipe.tree
+    if is_tree and obstacle:
+        raise OptionError(f"a label tree cannot go with {obstacle}")
+    features = _affordable_features(recipe, labels)
+    is_starved = labels > _MOST_FLAT_LABELS and features < min(
+        _FEWEST_FEATURES_PER_LABEL * labels, recipe.max_features or math.inf
+    )
+    if not is_tree and (is_starved or labels > MAX_FLAT_LABELS):
+        cause = obstacle if recipe.tree is None else "--no-tree, or a flat --init model"
+        limit = (
+            f"--memory {recipe.memory} holds only {features:,} of its features"
+            if labels <= MAX_FLAT_LABELS
+            else f"it has at most {MAX_FLAT_LABELS:,}"
+        )
+        raise OptionError(
+            f"{labels:,} labels are too many for a flat model, since {limit}; and a label tree cannot go with {cause}"
+        )
+    return replace(recipe, tree=is_tree)
+
+
 def guess(given: Recipe, job: Job, subset: Subset) -> tuple[Recipe, list[dict[str, Any]]]:
     """The recipe with all that was left open decided, and the changes worth trying, the likeliest to help first."""
     head, text_bytes = job.head, job.corpus.text_bytes
     rows = subset.expected_rows + (job.start.training.rows if job.start else 0)
-    rows_per_label, has_many_classes = rows / max(2, len(head.labels)), head.is_softmax
+    labels = len(head.labels) if job.start else len(_telling_classes(*[job.corpus.label_rows()] * 2))
+    rows_per_label, has_many_classes = rows / max(2, labels), head.is_softmax and labels > 2
     # Whoever asks for other n-grams, or for a penalty, gets just that.
     is_usual = (
-        given.ngrams > 1 and given.term_value != "count" and given.idf == "sqrt" and given.normalize and text_bytes > 0
+        given.ngrams > 1
+        and given.term_value != "count"
+        and given.idf in ("auto", "sqrt")
+        and given.normalize
+        and text_bytes > 0
     )
     is_small = is_usual and text_bytes <= _SMALL_TEXT_BYTES
     wants_characters = is_small or (
@@ -76,8 +111,13 @@ def guess(given: Recipe, job: Job, subset: Subset) -> tuple[Recipe, list[dict[st
     guesses: dict[str, Any] = {
         "char_ngrams": "3-5" if wants_characters else "0",
         "term_value": "log" if is_small and has_many_classes else "presence",
+        "idf": "sqrt",
         "text_edges": is_usual,
-        "ngram_weight": 1.0 if not is_usual else 0.7 if head.outputs > 1 else 0.85,
+        "ngram_weight": 1.0
+        if not is_usual
+        else 0.7
+        if has_many_classes or head.targets is Targets.SEVERAL_LABELS
+        else 0.85,
         "vector_weight": vector_weight,
         "one_vs_rest": False,
         "dropout": _DROPOUT if is_usual and rows < _MOST_ROWS_FOR_DROPOUT and not is_plain_descent else 0.0,
@@ -93,6 +133,8 @@ def guess(given: Recipe, job: Job, subset: Subset) -> tuple[Recipe, list[dict[st
     changes.append({"epochs": epochs // 2})
     if is_usual and not wants_characters:
         changes.append({"char_ngrams": "3-5"})
+    if given.tree:
+        guesses |= _TREE_GUESSES
     left_open = {name: value for name, value in guesses.items() if getattr(given, name) in (None, "auto")}
     chooses = job.start is None and job.corpus.run.scheduler is None
     return replace(given, **left_open), [change for change in changes if chooses and next(iter(change)) in left_open]
@@ -112,7 +154,10 @@ def _affordable_features(recipe: Recipe, outputs: int) -> int:
     return int(size_in_bytes(recipe.memory) // (4 * (outputs + 2) * (3.25 if recipe.l1 else 2.25) + 40))
 
 
-def feature_limit(recipe: Recipe, outputs: int) -> int:
+def feature_limit(recipe: Recipe, outputs: int, rows: float = 0) -> int:
+    if recipe.tree:  # whose largest table is the root's
+        affordable = _affordable_features(recipe, MOST_CHILDREN)
+        return max(1, min(recipe.max_features or max(_FEATURES, 8 * outputs, int(rows)), affordable))
     return max(1, min(recipe.max_features or _FEATURES * min(outputs, 2), _affordable_features(recipe, outputs)))
 
 
@@ -125,20 +170,38 @@ def learning_rate(recipe: Recipe, head: Head, mean_square_length: float) -> floa
     return _RATES[recipe.loss] * head.rate_factor / (mean_square_length or 1)
 
 
+def tree_rate(recipe: Recipe, mean_square_length: float) -> float:
+    """`mean_square_length` is that of the mean vectors."""
+    return _TREE_RATE / (1 + mean_square_length) if recipe.learning_rate is None else recipe.learning_rate
+
+
+def _telling_classes(sizes: np.ndarray, label_rows: np.ndarray) -> np.ndarray:
+    """A class of a few rows among large ones lacks nearly every feature, which would make them all seem uneven."""
+    is_stray = label_rows < min(_FEW_ROWS, label_rows.max(initial=0) / _FEW_ROWS**2)
+    telling = np.flatnonzero((sizes > 0) & ~is_stray)
+    return telling if len(telling) > 1 else np.flatnonzero(sizes)
+
+
 def feature_scales(
-    recipe: Recipe, keys: np.ndarray, frequencies: np.ndarray, by_class: np.ndarray, rows: int
+    recipe: Recipe,
+    keys: np.ndarray,
+    frequencies: np.ndarray,
+    by_class: np.ndarray,
+    totals: LabelTotals,
+    earlier_rows: int,
 ) -> np.ndarray:
     """What one occurrence of each feature is worth before the row is normalized."""
+    rows = totals.total_rows + earlier_rows
     scales = np.where(are_character_ngrams(keys), recipe.char_weight, 1.0)
     scales[are_word_ngrams(keys)] = 1 if recipe.ngram_weight is None else recipe.ngram_weight
     scales[frequencies < recipe.min_df] = 0
-    if recipe.idf == "sqrt":
-        scales *= np.sqrt(1 + np.log((1 + rows) / (1 + frequencies)))
+    if recipe.idf in ("smooth", "sqrt"):
+        scales *= (1 + np.log((1 + rows) / (1 + frequencies))) ** (0.5 if recipe.idf == "sqrt" else 1)
     elif recipe.idf == "plain":
         scales *= np.log(rows / np.maximum(1, frequencies))
-    totals = by_class.sum(axis=0, dtype=np.int64)
-    if recipe.supervised_weight and len(present := np.flatnonzero(totals)) > 1:
-        priors, step = totals[present] / totals.sum(), rows_that_fit(4 * len(present))
+    sizes = by_class.sum(axis=0, dtype=np.int64)
+    if recipe.supervised_weight and len(sizes) > 1 and len(present := _telling_classes(sizes, totals.rows)) > 1:
+        priors, step = sizes[present] / sizes[present].sum(), rows_that_fit(4 * len(present))
         for start in range(0, len(keys), step):
             shares = by_class[start : start + step, present] / priors + _CLASS_SMOOTHING
             shares /= shares.sum(axis=1, keepdims=True)

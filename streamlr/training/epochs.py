@@ -89,7 +89,7 @@ def run_epochs(
         for epoch in range(len(history), epochs):
             if best and history and 0 < recipe.patience <= epoch - _best_epoch(history):
                 break
-            first, last = (rate * (1 - e / epochs if recipe.decay == "linear" else 1) for e in (epoch, epoch + 1))
+            first, last = learner.rates(rate, epoch)
             met = training.learn(learner, epoch, first, last, step_done)
             history.append({"epoch": epoch + 1, "train_loss": met / training.rows})
             if validation and best:

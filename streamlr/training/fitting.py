@@ -12,7 +12,7 @@ from streamlr.heads.metrics import Sums
 from streamlr.model.data import ModelData, Training
 from streamlr.model.model import Model
 from streamlr.model.scorers.flat import FlatScorer
-from streamlr.options import Recipe, size_in_bytes
+from streamlr.options import Recipe
 from streamlr.reading.labels import Batch
 from streamlr.reading.layout import LABEL_THEN_TEXT
 from streamlr.reading.records import rows_that_fit
@@ -26,6 +26,7 @@ from streamlr.training.job import HeldOut, Job
 from streamlr.training.spelling import spell_strongest
 from streamlr.training.splitting import different_rows
 from streamlr.training.subsets import Subset
+from streamlr.training.tree.growing import grow
 
 _FEWEST_ANSWERS = 100  # that give the shares of the answers
 
@@ -34,14 +35,15 @@ def held_out_metrics(model: Model, held: HeldOut) -> dict[str, Any]:
     def sums(batch: Batch, _: np.ndarray) -> Sums:
         return model.head.sums(model.answers(batch.features), batch)
 
-    return total_metrics(model.head, held.corpus.map(sums, held.subset, rows_that_fit(len(model.head.labels))))
+    return total_metrics(model.head, held.corpus.map(sums, held.subset, rows_that_fit(model.head.width)))
 
 
 def _with_held_out(training: Training, head: Head, rows: Scored) -> Training:
     answers = head.answers(rows.scores)
-    chosen, count = head.chosen(answers), len(rows.scores)
+    chosen, count, labels = head.chosen(answers), len(rows.scores), len(head.labels)
     # The true shares are known from all rows, so the sample need only give how far the answers stray from them.
-    shares = np.array(training.label_rows) / training.rows + chosen.mean(axis=0) - rows.truth.mean(axis=0)
+    strays = answers.totals(chosen, labels) - np.bincount(rows.labels, minlength=labels)[:labels]
+    shares = np.array(training.label_rows) / training.rows + strays / count
     return training._replace(
         held_out_rows=count,
         confidence=math.fsum(answers.confidence()) / count,
@@ -64,17 +66,15 @@ class _Fitter:
     def __init__(self, job: Job, subset: Subset, validation: HeldOut | None, checkpoint: Checkpoint | None) -> None:
         self._job, self._subset, self._validation, self._checkpoint = job, subset, validation, checkpoint
         self._layout = (job.corpus.layout or LABEL_THEN_TEXT).stored()
+        self._layout_bytes = len(json.dumps(self._layout.as_facts()))
 
     def _small(self, fit: Descended, recipe: Recipe, share: float | None) -> FlatScorer:
         """It has no spellings, and refers to its index."""
-        layout_bytes = len(json.dumps(self._layout.as_facts()))
-        return fit.scorer(shrinking.weight_store(fit, self._job.head, recipe, share, layout_bytes))
+        return fit.scorer(shrinking.weight_store(fit, self._job.head, recipe, share, self._layout_bytes))
 
     def _finished(self, scorer: FlatScorer, fit: Descended, recipe: Recipe, head: Head, fold: Fold) -> FlatScorer:
         dense = shrinking.folded(fit, scorer, head, recipe, fold)
-        most_bytes = shrinking.SPELLINGS_SHARE * size_in_bytes(recipe.max_size) if recipe.max_size else math.inf
-        earlier = self._job.start.scorer.spellings if self._job.start else {}
-        spellings = spell_strongest(fit, scorer, head, self._job.corpus, earlier, most_bytes)
+        spellings = spell_strongest(self._job, recipe, scorer, fit.weights.keys, fit.examples, fit.training)
         return FlatScorer(fit.features, scorer.store, fit.bias, dense, spellings, fit.vectors)
 
     def _calibrated(self, recipe: Recipe, training: Training, scored: Scored | None) -> tuple[Head, Training]:
@@ -89,11 +89,26 @@ class _Fitter:
         training = training._replace(calibration_rows=max(earlier_rows, new_rows))
         return head, _with_held_out(training, head, scored) if scored else training
 
+    def _fit_tree(self, recipe: Recipe, folds: list[Fold], finishes: bool) -> ModelData:
+        job = self._job
+        grown = grow(job, recipe, folds[0].rest if folds else self._subset, self._layout_bytes)
+        scored = score(grown.scorer, job.head, folds[0]) if folds else None
+        if folds and not folds[0].is_final:
+            del grown
+            grown = grow(job, recipe, self._subset, self._layout_bytes)
+        head, training = self._calibrated(recipe, grown.training, scored if scored and len(scored.scores) else None)
+        scorer = grown.scorer
+        if finishes:
+            scorer = scorer.with_spellings(spell_strongest(job, recipe, *grown))
+        return ModelData(scorer, head, recipe, self._layout, training)
+
     def fit(self, given: Recipe, finishes: bool) -> ModelData:
         job, subset = self._job, self._subset
         recipe, changes = defaults.guess(given, job, subset)
         holds_out = job.head.labels and (recipe.calibrate or self._validation)
         folds = folds_of(job, subset, self._validation) if holds_out else []
+        if recipe.tree:
+            return self._fit_tree(recipe, folds, finishes)
         trial = None
         if folds and not folds[0].is_final:
             trial = choose(job, recipe, changes, folds)

@@ -36,7 +36,8 @@ class Scored(NamedTuple):
     scores: np.ndarray
     wanted: np.ndarray  # for each output
     weights: np.ndarray
-    truth: np.ndarray  # for each label
+    truth: np.ndarray  # for each value of their answers
+    labels: np.ndarray  # those of all the rows, one after another
 
     @classmethod
     def joined(cls, pieces: list["Scored"]) -> "Scored":
@@ -56,32 +57,38 @@ def score(scorer: Scorer, head: Head, fold: Fold) -> Scored:
     def work(batch: Batch, _: np.ndarray) -> Scored:
         if head.is_exclusive:
             batch = batch.take(np.flatnonzero(batch.labels < len(head.labels)))  # validation may bring other labels
-        return Scored(scorer.scores(batch.features), head.wanted_values(batch), batch.weights, head.truth(batch))
+        scores = scorer.scores(batch.features)
+        truth = head.truth(batch, None if head.ranks_every_label else head.answers(scores))
+        return Scored(scores, head.wanted_values(batch, truth), batch.weights, truth, batch.labels)
 
-    return Scored.joined(list(fold.corpus.map(work, fold.held, rows_that_fit(head.outputs))))
+    return Scored.joined(list(fold.corpus.map(work, fold.held, rows_that_fit(head.width))))
 
 
 def _wanted_rows(job: Job) -> int:
     """Enough for the rarer labels, as far as memory goes."""
     label_rows, wanted = job.corpus.label_rows(), _WANTED_ROWS
-    if len(label_rows := label_rows[label_rows >= FOLDS]):
+    if job.head.ranks_every_label and len(label_rows := label_rows[label_rows >= FOLDS]):
         wanted = max(
             wanted, min(_WANTED_OF_RARE_CLASS, _WANTED_ROWS // len(label_rows)) * job.corpus.rows // label_rows.min()
         )
-    return int(min(wanted, _MOST_SCORES / max(8, job.head.outputs)))
+    return int(min(wanted, _MOST_SCORES / max(8, job.head.width)))
 
 
 def folds_of(job: Job, subset: Subset, validation: HeldOut | None) -> list[Fold]:
     """As many as give the wanted rows; none if the rows are too few to tell anything."""
     corpus, wanted, texts = job.corpus, _wanted_rows(job), subset.expected_texts
     if validation:
-        held = different_rows(*validation, min(3 * wanted, _MOST_SCORES // job.head.outputs))
+        held = different_rows(*validation, min(3 * wanted, _MOST_SCORES // job.head.width))
         return [Fold(subset, validation.corpus, held, validation, True)] if len(held.numbers) >= _FEWEST_HELD else []
     if texts < _FEWEST_TEXTS:
         return []
     is_final = subset.expected_rows >= _MANY_ROWS and texts >= _MANY_TEXTS
     share = min(wanted / texts, _SPARE_SHARE if is_final else 1 / FOLDS)
-    count = 1 if is_final or corpus.run.scheduler else min(FOLDS, math.ceil(wanted / (share * texts) - 0.01))
+    count = (
+        1
+        if is_final or corpus.run.scheduler or not job.head.ranks_every_label
+        else min(FOLDS, math.ceil(wanted / (share * texts) - 0.01))
+    )
     pairs = (subset.hold_out(share, turn, for_good=is_final) for turn in range(count))
     folds = [Fold(rest, corpus, different_rows(corpus, held, 2 * wanted), None, is_final) for rest, held in pairs]
     return [fold for fold in folds if len(fold.held.numbers)]

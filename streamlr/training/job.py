@@ -9,7 +9,7 @@ from typing import NamedTuple
 from streamlr._kernels.text.normalize import NEWEST_TABLE, TokenTable, token_table
 from streamlr.heads.base import Head
 from streamlr.model.data import Training
-from streamlr.model.scorers.flat import FlatScorer
+from streamlr.model.scorers.ngrams import NgramScorer
 from streamlr.training.blocks import Rows, in_order, shuffled
 from streamlr.training.corpus import Corpus
 from streamlr.training.learner import TrainingSet
@@ -29,7 +29,7 @@ class HeldOut(NamedTuple):
 class Start(NamedTuple):
     """The model that a run continues from."""
 
-    scorer: FlatScorer
+    scorer: NgramScorer
     head: Head  # without its class weights
     training: Training
 

@@ -26,7 +26,9 @@ def is_one_vs_rest(recipe: Recipe, head: Head) -> bool:
 class Learner:
     """`table` is that of FeatureWeights."""
 
-    def __init__(self, recipe: Recipe, head: Head, squared_scales: np.ndarray, dimension: int) -> None:
+    def __init__(
+        self, recipe: Recipe, head: Head, squared_scales: np.ndarray, dimension: int, loss: str | None = None
+    ) -> None:
         self.recipe, self.head = recipe, head
         self.agility: tuple[np.ndarray, float] | None = None
         self.table = new_weight_table(squared_scales, head.outputs)
@@ -37,7 +39,7 @@ class Learner:
         self.arrays["l1_owed"] = np.zeros(1)
         self.descent = Descent(
             *self.arrays.values(),
-            loss=recipe.loss,
+            loss=loss or recipe.loss,
             targets=Targets.SEVERAL_LABELS.value if is_one_vs_rest(recipe, head) else head.targets.value,
             cost=recipe.cost,
             normalize=recipe.normalize,
@@ -56,6 +58,13 @@ class Learner:
         """Give the features from `first` on the old scales, and at these outputs the old weights times the factors."""
         rows = self.table[first : first + len(old.keys)]
         rows[:, 0], rows[:, 1 + outputs] = old.squared_scales, old.scaled * factors
+
+    def rates(self, first_rate: float, epoch: int) -> tuple[float, float]:
+        """At the start and the end of an epoch."""
+        if self.recipe.decay == "constant":
+            return first_rate, first_rate
+        epochs = self.recipe.epochs or 1
+        return first_rate * (1 - epoch / epochs), first_rate * (1 - (epoch + 1) / epochs)
 
     def learn(
         self, blocks: Iterable[tuple[np.ndarray, np.ndarray]], rows: int, first: float, last: float, seed: int = 0

@@ -69,8 +69,12 @@ class Packer:
         table.slots[slots, 1] = np.arange(len(self.keys)) + 1
         return table
 
+    @property
+    def _counts_by_class(self) -> bool:
+        return self.head.is_exclusive and not self.recipe.tree
+
     def new_counts(self) -> Counts:
-        columns = len(self.head.labels) if self.head.is_exclusive else 1
+        columns = len(self.head.labels) if self._counts_by_class else 1
         by_class = lookup_memory(len(self.keys) * columns).view(np.uint32).reshape(-1, columns)
         return Counts(by_class, np.full(len(self.keys), -1), WordCounts())
 
@@ -97,10 +101,11 @@ class Packer:
         return packed, numbers, met
 
     def stand_ins(self, keys: np.ndarray, vectors: np.ndarray, labels: np.ndarray, weight: float) -> Rows:
-        """Rows that are given as feature keys and mean vectors, with one label each."""
-        count = len(labels)
+        """Rows that are given as feature keys and mean vectors, with one label each, or else none."""
+        count = len(keys)
+        edges = np.arange(count + 1) if len(labels) else np.zeros(count + 1, np.int64)
         values = labels.astype(float) if self.head.targets is Targets.PROBABILITY else None
-        return self.pack(Batch(vectors, np.arange(count + 1), labels, values, np.full(count, weight)), keys)[0], count
+        return self.pack(Batch(vectors, edges, labels, values, np.full(count, weight)), keys)[0], count
 
     def row_bytes(self, features: float) -> float:
         """About how large a packed row with so many features is."""
@@ -116,5 +121,5 @@ class Packer:
             if counts is not None:
                 counts.words = counts.words.plus(met)
                 if len(self.keys):
-                    count_features(packed, numbers, self.head.is_exclusive, counts.by_class, counts.examples)
+                    count_features(packed, numbers, self._counts_by_class, counts.by_class, counts.examples)
             yield packed, len(numbers)

@@ -11,7 +11,6 @@ import numpy as np
 from streamlr.errors import DataError, OptionError, quoted
 from streamlr.evaluation.evaluate import no_shared_label
 from streamlr.heads import head_type
-from streamlr.heads.base import Head
 from streamlr.model.model import Model, load
 from streamlr.options import InputOptions, Recipe, RunOptions, SourceOptions, TrainOptions, expect_no_others
 from streamlr.reading.files import paths_of
@@ -22,6 +21,7 @@ from streamlr.reading.spelling import folded, sorted_labels, standard_label
 from streamlr.training.class_weights import given_weights
 from streamlr.training.continuing import expect_same_input, inherited_recipe, same_vectors, start_from
 from streamlr.training.corpus import Corpus
+from streamlr.training.defaults import with_shape
 from streamlr.training.job import Job, pack_locally
 from streamlr.training.learner import TrainingSet
 from streamlr.training.subsets import Listed, Subset
@@ -151,8 +151,10 @@ def _mean_value(corpus: Corpus) -> float:
     return float(np.average(values, weights=weights))
 
 
-def _read_training_rows(corpus: Corpus, source: Any, request: Request, recipe: Recipe, given: dict[str, Any]) -> Head:
-    """Returns the head for their labels, whose numbers the rows then have."""
+def _read_training_rows(
+    corpus: Corpus, source: Any, request: Request, recipe: Recipe, given: dict[str, Any]
+) -> list[str]:
+    """Returns the model's labels, whose numbers the rows then have."""
     corpus.read(source, request, head_type(recipe).targets)
     _settle_labels(corpus, recipe, request, given)
     unwanted = _unwanted_labels(corpus, recipe)
@@ -164,7 +166,16 @@ def _read_training_rows(corpus: Corpus, source: Any, request: Request, recipe: R
     labels = sorted_labels({*_all_labels(corpus, recipe), *unwanted})
     numbers = {label: number for number, label in enumerate(labels)}
     corpus.renumber_labels(np.array([numbers[label] for label in corpus.labels.names], np.uint32))
-    return head_type(recipe, len(labels))(labels)
+    return labels
+
+
+def _obstacle_to_tree(corpus: Corpus, training: TrainOptions) -> str | None:
+    obstacles = {
+        "--scheduler": corpus.run.scheduler,
+        "--checkpoint": training.checkpoint,
+        "dense features as input": corpus.dimension,
+    }
+    return next((name for name, is_given in obstacles.items() if is_given), None)
 
 
 @contextmanager
@@ -189,6 +200,7 @@ def prepare(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) ->
     known = tuple(LabelSet.unique([*request.known_labels, *labels]))
     with ExitStack() as stack:
         corpus = Corpus(run, known)
+        with_shape(recipe, 0, _obstacle_to_tree(corpus, training))  # which may refuse before any work
         pack: Callable[..., TrainingSet] = pack_locally
         if run.scheduler:
             from streamlr.cluster.client import connect
@@ -198,7 +210,9 @@ def prepare(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) ->
                 ClusterCorpus(run, known, stack.enter_context(connect(run))),
                 partial(pack_shards, training.shards),
             )
-        head = _read_training_rows(corpus, source, request, recipe, given)
+        labels = _read_training_rows(corpus, source, request, recipe, given)
+        recipe = with_shape(recipe, len(labels), _obstacle_to_tree(corpus, training))
+        head = head_type(recipe, len(labels))(labels)
         _expect_features(corpus, recipe, vectors is not None, _name(source))
         if start:
             expect_same_input(start, corpus.dimension)

@@ -13,6 +13,8 @@ class Use(IntEnum):
     SPLITTING = 5
     SAMPLING = 6
     DROPOUT = 7
+    CLUSTERING = 8
+    NODE = 9
 
 
 def seed_for(seed: int, use: Use, *numbers: int) -> int:

@@ -11,6 +11,7 @@ from streamlr._kernels.base.columns import Column, join
 from streamlr.errors import OptionError
 from streamlr.heads.base import Head
 from streamlr.heads.calibrating import Evidence
+from streamlr.model.data import Training
 from streamlr.model.scorers.base import Scorer
 from streamlr.model.scorers.dense_part import DensePart, WordScores
 from streamlr.model.scorers.flat import FlatScorer
@@ -25,6 +26,7 @@ from streamlr.training.pruning import Pruner
 MOST_FOLDED_BYTES = 256 << 20  # as 32-bit scores; past that, a model refers to its index
 SMALL_BYTES = 1 << 20  # weights or folded scores of up to this size are left exact
 SPELLINGS_SHARE = 0.05  # of a size that is given
+_BYTES_PER_LABEL = 80  # of its calibration and its counts
 _SAMPLE_ROWS, _SAMPLE_BYTES, _SAMPLE_SCORES = 3000, 3 << 20, 1 << 20
 _SHARES = [*np.geomspace(0.003, 0.6, 62).tolist(), 1.0]  # of the weights, that may be kept
 _SHARES_FOR_A_SIZE = [0.0, *np.geomspace(1e-5, 1, 510).tolist()]
@@ -52,8 +54,9 @@ class Sample:
         return np.unique(np.concatenate([fit.features.featurizer().sparse(column)[1] for column in texts]))
 
     def calibrated(self, exact: np.ndarray) -> Head:
-        wanted = np.concatenate([self._head.wanted_values(batch) for batch in self._batches])
-        return self._head.calibrated(Evidence(exact, wanted, np.ones(len(exact))))
+        head = self._head
+        wanted = np.concatenate([head.wanted_values(batch, head.truth(batch)) for batch in self._batches])
+        return head.calibrated(Evidence(exact, wanted, np.ones(len(exact))))
 
 
 def _is_worth_pruning(fit: Descended, recipe: Recipe) -> bool:
@@ -85,14 +88,18 @@ def _folded_words(fit: Descended) -> int:
     return words if 4 * words * len(fit.bias) <= MOST_FOLDED_BYTES else 0
 
 
-def _room_for_weights(fit: Descended, head: Head, size: int, layout_bytes: int) -> int:
-    """What is left of the size after all else in the file, by estimates that err on the large side."""
-    facts = 4096 + layout_bytes + len(json.dumps([head.labels, fit.training.history])) + 90 * len(head.labels)
-    arrays = fit.dense.weights.nbytes + fit.dense.centre.nbytes + fit.bias.nbytes
-    words = _folded_words(fit)
-    return (
-        size - facts - arrays - (words * (5 + head.outputs) + 2048 if words else 0) - math.ceil(SPELLINGS_SHARE * size)
-    )
+def room_for_weights(recipe: Recipe, head: Head, training: Training, other_bytes: int) -> int:
+    """What --max-size leaves after all else in the file, by estimates that err on the large side."""
+    size = size_in_bytes(recipe.max_size or "")
+    facts = 4096 + len(json.dumps([head.as_facts(), training.history])) + _BYTES_PER_LABEL * len(head.labels)
+    if (room := size - facts - other_bytes - math.ceil(SPELLINGS_SHARE * size)) <= 0:
+        raise no_room(recipe, room)
+    return room
+
+
+def no_room(recipe: Recipe, room: int) -> OptionError:
+    rest = size_in_bytes(recipe.max_size or "") - room
+    return OptionError(f"--max-size {recipe.max_size} leaves no room for weights; the rest takes {rest:,} bytes")
 
 
 def weight_store(fit: Descended, head: Head, recipe: Recipe, share: float | None, layout_bytes: int) -> WeightStore:
@@ -102,8 +109,9 @@ def weight_store(fit: Descended, head: Head, recipe: Recipe, share: float | None
         store = DenseStore.of(fit.weights)
     if not (pruner and recipe.max_size):
         return store
-    size = size_in_bytes(recipe.max_size)
-    room = _room_for_weights(fit, head, size, layout_bytes)
+    words, arrays = _folded_words(fit), fit.dense.weights.nbytes + fit.dense.centre.nbytes + fit.bias.nbytes
+    folded_bytes = words * (5 + head.outputs) + 2048 if words else 0
+    room = room_for_weights(recipe, head, fit.training, layout_bytes + arrays + folded_bytes)
     if store.nbytes <= room:
         return store
 
@@ -114,9 +122,7 @@ def weight_store(fit: Descended, head: Head, recipe: Recipe, share: float | None
     fitting = bisect_left(_SHARES_FOR_A_SIZE, True, key=is_too_large) if len(fit.weights.keys) else 0
     store = pruner.store(pruner.threshold(_SHARES_FOR_A_SIZE[fitting - 1])) if fitting else None
     if not store:
-        raise OptionError(
-            f"--max-size {recipe.max_size} leaves no room for weights; the rest takes {size - room:,} bytes"
-        )
+        raise no_room(recipe, room)
     return store
 
 

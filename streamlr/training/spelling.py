@@ -1,26 +1,30 @@
 """Finding the words behind a model's strongest features, which it otherwise knows only as hashes."""
 
+import math
 from collections import defaultdict
 from dataclasses import replace
 from itertools import zip_longest
 
 import numpy as np
 
-from streamlr.heads.base import Head
-from streamlr.model.scorers.flat import FlatScorer, strongest_features
+from streamlr.model.data import Training
+from streamlr.model.features import TextFeatures
+from streamlr.model.scorers.ngrams import NgramScorer
+from streamlr.options import Recipe, size_in_bytes
 from streamlr.reading.labels import Batch
 from streamlr.training.corpus import Corpus
-from streamlr.training.descent import Descended
+from streamlr.training.job import Job
+from streamlr.training.shrinking import SPELLINGS_SHARE
 from streamlr.training.subsets import Listed
 
 _MOST_PER_LABEL, _FEWEST_PER_LABEL, _IN_ALL = 100, 10, 4000
+_MOST_LABELS_OF_A_TREE = 1000  # the commonest
 
 
-def _spell(fit: Descended, corpus: Corpus, keys: list[int]) -> dict[int, str]:
+def _spell(features: TextFeatures, corpus: Corpus, keys: np.ndarray, examples: np.ndarray) -> dict[int, str]:
     wanted = defaultdict(set)
-    for feature in np.flatnonzero(np.isin(fit.weights.keys, np.array(keys, np.uint32))):
-        wanted[int(fit.examples[feature])].add(int(fit.weights.keys[feature]))
-    features = fit.features
+    for key, example in zip(keys.tolist(), examples.tolist(), strict=True):
+        wanted[example].add(key)
     if features.options.ngrams:  # no character n-gram is wanted then
         features = features._replace(options=replace(features.options, char_ngrams="0"))
 
@@ -33,16 +37,21 @@ def _spell(fit: Descended, corpus: Corpus, keys: list[int]) -> dict[int, str]:
 
 
 def spell_strongest(
-    fit: Descended, scorer: FlatScorer, head: Head, corpus: Corpus, earlier: dict[int, str], most_bytes: float
+    job: Job, recipe: Recipe, scorer: NgramScorer, keys: np.ndarray, examples: np.ndarray, training: Training
 ) -> dict[int, str]:
-    """Earlier spellings stay if their features are still strong."""
-    keys = fit.weights.keys
-    can_be_spelled = (fit.examples >= 0) | np.isin(keys, np.fromiter(earlier, np.uint32))
-    is_candidate = can_be_spelled & scorer.is_listed(keys) & (scorer.store.table.find(keys) > 0)
-    count = min(_MOST_PER_LABEL, max(_FEWEST_PER_LABEL, _IN_ALL // len(head.sides())))
-    sides = strongest_features(fit.weights.runs(np.flatnonzero(is_candidate)), head.sides(), count)
-    by_rank = list(dict.fromkeys(entry[0] for rank in zip_longest(*sides) for entry in rank if entry))
-    found = earlier | _spell(fit, corpus, [key for key in by_rank if key not in earlier])
+    """`examples` has the number of a row with each key, or -1. Earlier spellings stay if their features are strong."""
+    earlier, sides = job.start.scorer.spellings if job.start else {}, job.head.sides()
+    if recipe.tree:
+        commonest = np.argsort(np.negative(training.label_rows), kind="stable")[:_MOST_LABELS_OF_A_TREE]
+        sides = [sides[label] for label in commonest]
+    can_be_spelled = (examples >= 0) | np.isin(keys, np.fromiter(earlier, np.uint32))
+    slots = scorer.store.table.find(keys[can_be_spelled & scorer.is_listed(keys)])
+    count = min(_MOST_PER_LABEL, max(_FEWEST_PER_LABEL, _IN_ALL // len(sides)))
+    strongest = scorer.strongest_keys(slots[slots > 0], sides, count)
+    by_rank = list(dict.fromkeys(entry[0] for rank in zip_longest(*strongest) for entry in rank if entry))
+    is_new = np.isin(keys, np.array([key for key in by_rank if key not in earlier], np.uint32))
+    found = earlier | _spell(scorer.features, job.corpus, keys[is_new], examples[is_new])
+    most_bytes = SPELLINGS_SHARE * size_in_bytes(recipe.max_size) if recipe.max_size else math.inf
     spellings, size = {}, 0
     for key in filter(found.__contains__, by_rank):
         if (size := size + len(found[key].encode()) + 5) > most_bytes:

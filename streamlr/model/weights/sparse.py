@@ -23,7 +23,7 @@ class Entries(NamedTuple):
     values: np.ndarray
 
 
-def _ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """starts[0], starts[0] + 1, ... for each count."""
     return np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
 
@@ -69,7 +69,7 @@ class SparseStore(WeightStore):
         weight_book = _codebook(kept.values, np.repeat(frequencies, kept.counts), 256)
         size = cls._entry_bytes(outputs)
         entries = np.zeros(len(kept.values) * size + _SLACK, np.uint8)[:-_SLACK].reshape(-1, size)
-        order = _ranges(starts[slots], kept.counts)
+        order = ranges(starts[slots], kept.counts)
         entries[order, 0] = weight_book.encode(kept.values)
         entries[order, 1:] = kept.outputs.astype("<u2").view(np.uint8).reshape(-1, 2)[:, : size - 1]
         scale_levels = np.append(np.float32(0), scale_book.levels)
@@ -81,7 +81,7 @@ class SparseStore(WeightStore):
         payloads = self.table.slots[:, 1]
         starts = (payloads[slots] >> _CODE_BITS).astype(np.int64)
         counts = (payloads[slots + 1] >> _CODE_BITS) - starts
-        entries = self._entries[_ranges(starts, counts)].astype(np.intp)
+        entries = self._entries[ranges(starts, counts)].astype(np.intp)
         outputs = entries[:, 1] if entries.shape[1] == 2 else entries[:, 1] | entries[:, 2] << 8
         # After the squared scale and the weights come the one for all outputs, and any that a damaged file names.
         table = np.zeros((len(slots), self.outputs + 3), np.float32)

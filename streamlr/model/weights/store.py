@@ -100,6 +100,10 @@ class WeightStore(ABC):
     def runs(self, slots: np.ndarray) -> Iterator[FeatureWeights]:
         return (self.unpack(slots[run]) for run in runs_of(len(slots), self.outputs))
 
+    def importance(self, slots: np.ndarray) -> np.ndarray:
+        """What each feature added to the scores of all rows, in squares. A small label's words are rare but strong."""
+        return np.concatenate([run.frequencies * np.square(run.scaled).sum(axis=1) for run in self.runs(slots)])
+
     @abstractmethod
     def _table_at(self, slots: np.ndarray) -> np.ndarray: ...
 

@@ -28,25 +28,40 @@ def tally_confidence(const double[::1] confidence, const uint8_t[::1] came_true,
     return sums
 
 
-def tally_classes(const double[:, ::1] probabilities, const int32_t[::1] best, const uint32_t[::1] truth):
-    """Each label's hits, predictions and rows; each row's confidence; and the probabilities of the true labels.
-
-    A true label that the model lacks has the number of one more label, and is left out of the last.
-    """
-    cdef Py_ssize_t row, known = 0, labels = probabilities.shape[1]
-    tallies, chances = np.zeros((3, labels), np.int64), np.empty((2, best.shape[0]))
+def tally_classes(const int32_t[::1] best, const uint32_t[::1] truth, Py_ssize_t labels):
+    """Each label's hits, predictions and rows. A true label that the model lacks has the number `labels`."""
+    tallies = np.zeros((3, labels + 1), np.int64)
     cdef int64_t[:, ::1] counts = tallies
-    cdef double[::1] confidence = chances[0], likelihoods = chances[1]
+    cdef Py_ssize_t row
     with nogil:
         for row in range(best.shape[0]):
-            confidence[row] = probabilities[row, best[row]]
             counts[0, best[row]] += <uint32_t>best[row] == truth[row]
             counts[1, best[row]] += 1
-            if truth[row] < labels:
-                counts[2, truth[row]] += 1
-                likelihoods[known] = probabilities[row, truth[row]]
-                known += 1
-    return tallies, chances[0], chances[1, :known]
+            counts[2, truth[row]] += 1
+    return tallies[:, :labels]
+
+
+def find_true_classes(const double[:, ::1] probabilities, const int32_t[::1] best, const uint32_t[::1] truth):
+    """The probability of each true label that the model has, and how many labels come before it."""
+    cdef Py_ssize_t row, label, known = 0, labels = probabilities.shape[1]
+    chances, places = np.empty(best.shape[0]), np.zeros(best.shape[0], np.int32)
+    cdef double[::1] likelihoods = chances
+    cdef int32_t[::1] ranks = places
+    cdef const double* given
+    with nogil:
+        for row in range(best.shape[0]):
+            if truth[row] >= labels:
+                continue
+            given = &probabilities[row, 0]
+            likelihoods[known] = given[truth[row]]
+            if truth[row] != <uint32_t>best[row]:
+                for label in range(labels):
+                    if label < truth[row] or label == best[row]:  # these win a tie
+                        ranks[known] += given[label] >= likelihoods[known]
+                    else:
+                        ranks[known] += given[label] > likelihoods[known]
+            known += 1
+    return chances[:known], places[:known]
 
 
 def write_keys(const double[:, :] probabilities, const uint8_t[:, :] truth, uint64_t[:, :] out):

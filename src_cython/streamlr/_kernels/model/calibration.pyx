@@ -1,7 +1,7 @@
 """From scores to probabilities."""
 
 cimport cython
-from libc.math cimport exp, fabs, pow
+from libc.math cimport exp, fabs, log1p, pow
 from libc.stdint cimport int32_t
 
 from .losses cimport sigmoid
@@ -14,19 +14,20 @@ cdef class Calibration:
     """An output's logit is its score times its slope, plus its offset.
 
     Scores that lie far apart overstate the evidence. So a row's slopes are divided by the spread of its scores, to
-    the power of `damping`. Each way of making probabilities also gives every row's best label.
+    the power of `damping`. Labels that are not exclusive are often left off rows that deserve them, so their logits
+    rise more slowly past 0, by the share `bend`. Each way of making probabilities also gives every row's best label.
     """
 
-    def __init__(self, slopes, offsets, double damping=0):
-        self.damping = damping
+    def __init__(self, slopes, offsets, double damping=0, double bend=0):
+        self.damping, self.bend = damping, bend
         self._slopes = self.slopes = np.array(slopes, np.float64)
         self._offsets = self.offsets = np.array(offsets, np.float64)
-        is_finite = (np.abs(np.append(self.slopes, self.offsets)) < 1e30).all() and 0 <= damping < 1
+        is_finite = (np.abs(np.append(self.slopes, self.offsets)) < 1e30).all() and 0 <= damping < 1 and 0 <= bend < 1
         if not (len(self.slopes) == len(self.offsets) > 0 and is_finite and self.slopes.min() > 0):
             raise ValueError("its calibration is malformed")
 
     def __reduce__(self):
-        return Calibration, (self.slopes, self.offsets, self.damping)
+        return Calibration, (self.slopes, self.offsets, self.damping, self.bend)
 
     cdef double _row_factor(self, const float* scores) noexcept nogil:
         cdef size_t k, outputs = self._slopes.shape[0]
@@ -63,9 +64,10 @@ cdef class Calibration:
             return self.logit(scores, 0, 1) >= 0
         return self._best(scores, self._row_factor(scores))
 
-    def changed(self, factors=1.0, shifts=0.0, damping=None):
+    def changed(self, factors=1.0, shifts=0.0, damping=None, bend=None):
         """With the slopes times the factors, and the offsets plus the shifts."""
-        return Calibration(self.slopes * factors, self.offsets + shifts, self.damping if damping is None else damping)
+        damping, bend = self.damping if damping is None else damping, self.bend if bend is None else bend
+        return Calibration(self.slopes * factors, self.offsets + shifts, damping, bend)
 
     cdef _expect_fit(self, const float[:, ::1] scores):
         if scores.shape[1] != self._slopes.shape[0]:
@@ -107,6 +109,7 @@ cdef class Calibration:
     def sigmoids(self, const float[:, ::1] scores):
         self._expect_fit(scores)
         cdef Py_ssize_t row, k, outputs = scores.shape[1]
+        cdef double logit
         matrix, labels = np.empty((scores.shape[0], outputs)), np.empty(scores.shape[0], np.int32)
         cdef double[:, ::1] p = matrix
         cdef int32_t[::1] best = labels
@@ -114,5 +117,8 @@ cdef class Calibration:
             for row in range(scores.shape[0]):
                 best[row] = self._best(&scores[row, 0], 1)
                 for k in range(outputs):
-                    p[row, k] = sigmoid(self.logit(&scores[row, 0], k, 1))
+                    logit = self.logit(&scores[row, 0], k, 1)
+                    if self.bend:
+                        logit -= self.bend * (max(logit, 0) + log1p(exp(-fabs(logit))))
+                    p[row, k] = sigmoid(logit)
         return matrix, labels

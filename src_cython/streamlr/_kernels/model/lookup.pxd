@@ -1,8 +1,9 @@
 cimport cython
-from libc.stdint cimport uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint16_t, uint32_t, uint64_t
 
 from ..base.simd cimport gather_lanes, lanes8, load_lanes, prefetch, scale_lanes, store_lanes
 from ..text.bloom cimport BloomFilter
+from ..text.keys cimport is_word
 
 
 cdef struct Slots:
@@ -48,3 +49,15 @@ cdef inline void locate(Slots slots, const uint32_t* keys, size_t count, uint32_
         prefetch(slots.data + offsets[i])
     for i in range(count):  # a mask, since a branch on each key would be mispredicted
         offsets[i] &= -<uint32_t>(slots.data[offsets[i]] == keys[i])
+
+
+cdef inline void count_unknown(
+    Slots slots, const uint32_t* keys, size_t count, const uint32_t* offsets, int32_t* out
+) noexcept nogil:
+    """Write how many of the keys are words, and how many of those are not where `offsets` looked for them."""
+    cdef size_t i
+    cdef int32_t words = 0, unknown = 0
+    for i in range(count):
+        words += is_word(keys[i])
+        unknown += is_word(keys[i]) & (slots.data[offsets[i]] != keys[i])
+    out[0], out[1] = words, unknown

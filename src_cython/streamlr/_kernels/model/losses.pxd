@@ -5,7 +5,7 @@ from libc.stdint cimport uint32_t
 
 
 cdef enum:
-    LOGISTIC, HINGE, PERCEPTRON, SQUARED
+    LOGISTIC, HINGE, PERCEPTRON, SQUARED, SQUARED_HINGE
 
 
 cdef enum:
@@ -37,6 +37,10 @@ cdef inline double _binary(Loss loss, double score, bint positive, float* gradie
         small = exp(-fabs(margin))
         gradient[0] = -sign * (small if margin >= 0 else 1) / (1 + small) if margin < 40 else 0
         return log1p(small) + max(-margin, 0)
+    if loss.kind == SQUARED_HINGE:
+        small = max(1 - margin, 0)
+        gradient[0] = -sign * small
+        return 0.5 * small * small
     gradient[0] = -sign if margin <= loss.cost else 0
     return max(loss.cost - margin, 0)
 

@@ -11,10 +11,9 @@ from ..base.simd cimport (
     portable_void, splat8, splat_lanes, sum8, use_avx2,
 )
 from ..text.features cimport Featurizer, Row
-from ..text.keys cimport is_word
 from .calibration cimport Calibration
 from .linear cimport CodedWeights, SparseRow, dot, row_factor, standardize, sum_coded_weights, sum_weights
-from .lookup cimport FeatureTable, Slots, locate, probe
+from .lookup cimport FeatureTable, Slots, count_unknown, locate, probe
 
 import numpy as np
 
@@ -90,17 +89,6 @@ cdef avx2_void _score_avx2(const Weights* w, const Row* row, Scratch scratch) no
 
 cdef portable_void _score_portable(const Weights* w, const Row* row, Scratch scratch) noexcept nogil:
     _score(w, row, scratch, False)
-
-
-cdef inline void _count_unknown(
-    const uint32_t* slots, const Row* row, const uint32_t* offsets, int32_t* out
-) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef int32_t words = 0, unknown = 0
-    for i in range(row.count):
-        words += is_word(row.keys[i])
-        unknown += is_word(row.keys[i]) & (slots[offsets[i]] != row.keys[i])
-    out[0], out[1] = words, unknown
 
 
 @cython.final
@@ -179,7 +167,7 @@ cdef class LinearKernel:
                 self._score_row(row, NULL, &memory.buffer, &scratch)
                 memcpy(&out[i, 0], scratch.scores, 4 * self.weights.outputs)
                 if counting and featurizer.ngrams:
-                    _count_unknown(self.weights.slots.data, row, scratch.offsets, &word_counts[i, 0])
+                    count_unknown(self.weights.slots, row.keys, row.count, scratch.offsets, &word_counts[i, 0])
                 elif counting:
                     word_counts[i, 0] = row.tokens
                     word_counts[i, 1] = row.tokens - row.known_tokens if featurizer.dimension else 0

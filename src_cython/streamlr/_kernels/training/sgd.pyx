@@ -7,7 +7,8 @@ from libc.string cimport memcpy
 
 from ..model.linear cimport SparseRow, dot, row_factor, sum_weights
 from ..model.losses cimport (
-    HINGE, LOGISTIC, NUMBER, ONE_LABEL, PERCEPTRON, PROBABILITY, SEVERAL_LABELS, SQUARED, Loss, loss_and_gradient,
+    HINGE, LOGISTIC, NUMBER, ONE_LABEL, PERCEPTRON, PROBABILITY, SEVERAL_LABELS, SQUARED, SQUARED_HINGE, Loss,
+    loss_and_gradient,
 )
 from .rows cimport Packed, prefetch_rare, targets_of, unpack_dense, unpack_offsets, values_of
 from ..base.simd cimport (
@@ -19,7 +20,9 @@ import numpy as np
 cdef enum:
     MOST_SUBSTEPS = 64
 
-cdef dict LOSSES = {"logistic": LOGISTIC, "hinge": HINGE, "perceptron": PERCEPTRON, "squared": SQUARED}
+cdef dict LOSSES = {
+    "logistic": LOGISTIC, "hinge": HINGE, "perceptron": PERCEPTRON, "squared": SQUARED, "squared hinge": SQUARED_HINGE
+}
 cdef dict TARGETS = {
     "one label": ONE_LABEL, "several labels": SEVERAL_LABELS, "number": NUMBER, "probability": PROBABILITY
 }

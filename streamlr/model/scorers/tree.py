@@ -1,0 +1,100 @@
+"""The label tree's scorer: a linear score for each node, and a beam that follows the likeliest down to the labels."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from streamlr._kernels.base.columns import Column
+from streamlr._kernels.tree.search import TreeKernel
+from streamlr.errors import DataError
+from streamlr.heads.base import Side
+from streamlr.model.label_tree import LabelTree
+from streamlr.model.scorers.base import Breakdown
+from streamlr.model.scorers.flat import FlatScorer
+from streamlr.model.scorers.ngrams import NgramScorer, read_parts
+from streamlr.model.weights.dense import DenseStore
+from streamlr.model.weights.tree import LEVELS, TreeStore
+from streamlr.options import SHORTLIST, Recipe
+from streamlr.system.sections import Sections
+
+if TYPE_CHECKING:
+    from streamlr.vectors.index import Vectors
+
+BEAM = 10
+SHARPNESS = 4.0  # a node's probability is the sigmoid of its margin times this
+
+
+def _log_probability(margin: float) -> float:
+    return -float(np.logaddexp(0, -SHARPNESS * margin))
+
+
+class TreeScorer(NgramScorer):
+    """Its scores are each row's shortlist: labels with the logarithm of the product along their paths."""
+
+    kind = "tree"
+    store: TreeStore
+
+    def __init__(self, tree: LabelTree, *parts: Any) -> None:
+        super().__init__(*parts)
+        self.tree, self._leaves = tree, tree.leaves()
+
+    def with_spellings(self, spellings: dict[int, str]) -> "TreeScorer":
+        return TreeScorer(self.tree, self.features, self.store, self.bias, self.dense, spellings, self._vectors)
+
+    @cached_property
+    def kernel(self) -> TreeKernel:
+        featurizer, dense = partial(self.features.featurizer, self._index and self._index.by_token), self.dense
+        weights = self.store.table, self.store.entries, LEVELS
+        return TreeKernel(
+            featurizer, *weights, *self.tree, self.bias, dense.weights, dense.centre, dense.scale, SHARPNESS
+        )
+
+    def scores(self, features: Column | np.ndarray, word_counts: np.ndarray | None = None) -> np.ndarray:
+        if not isinstance(features, Column):
+            raise DataError("the input is dense features, but the model needs text")
+        candidates = self.kernel.search(features, min(SHORTLIST, len(self._leaves)), BEAM, word_counts)
+        if self._index:
+            self._index.expect_unchanged()
+        return candidates
+
+    def breakdown(self, text: bytes, output: int) -> Breakdown:
+        """Each node's shares are scaled by how far they together move the logarithm of its probability."""
+        path, slots = np.array(self.tree.path(output)), self.store.table.find(np.unique(self.features.trace(text).keys))
+        store = DenseStore.of(self.store.of_nodes(slots[slots > 0], path))
+        dense = self.dense._replace(weights=self.dense.weights[path])
+        flat, all_shares, total_bias = (
+            FlatScorer(self.features, store, self.bias[path], dense, None, self._index),
+            [],
+            0.0,
+        )
+        for step in range(len(path)):
+            tokens, shares, bias = flat.breakdown(text, step)
+            moved = sum(share.amount for share in shares)
+            factor = (_log_probability(bias + moved) - _log_probability(bias)) / (moved or 1)
+            all_shares += [share._replace(amount=share.amount * factor) for share in shares]
+            total_bias += _log_probability(bias)
+        return Breakdown(tokens, all_shares, total_bias)
+
+    def strongest_keys(self, slots: np.ndarray, sides: Sequence[Side], count: int) -> list[list[tuple[int, float]]]:
+        """At each label's own node, where it is told from its neighbours."""
+        return self.store.strongest(slots, self._leaves[[side.output for side in sides]], count)
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"nodes": self.tree.size, "depth": len(self.tree.level_edges()) - 2}
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        facts, arrays = super().stored()
+        return facts, arrays | {"tree_edges": self.tree.edges, "tree_labels": (self.tree.labels + 1).astype(np.uint32)}
+
+    @classmethod
+    def read(cls, sections: Sections, recipe: Recipe, outputs: int, vectors: "Vectors | None") -> Self:
+        labels = sections.array("tree_labels", np.uint32, (None,)).astype(np.int32) - 1
+        tree = LabelTree(sections.array("tree_edges", np.uint32, (len(labels) + 1,)), labels)
+        tree.expect_sound(outputs)
+        scorer = cls(tree, *read_parts(sections, recipe, TreeStore.read(sections, tree.size)), vectors)
+        scorer.expect_sound()
+        if scorer.dense.folded is not None or not scorer.reads_text:
+            raise ValueError("its dense part does not fit a tree")
+        return scorer

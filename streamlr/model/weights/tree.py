@@ -1,0 +1,115 @@
+"""The weights of a label tree: for each feature, a list of entries in the order of their nodes."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Self
+
+import numpy as np
+
+from streamlr._kernels.model.lookup import FeatureTable
+from streamlr._kernels.tree.nodes import place_entries, weight_levels
+from streamlr.model.weights.sparse import ranges
+from streamlr.model.weights.store import FeatureWeights, WeightStore, frequency_codes, new_weight_table
+from streamlr.system.sections import Sections, expect_finite
+
+CODE_BITS, SIZES = 8, 128  # as in entries.pxd
+LEVELS = weight_levels()
+_ROOM = 1.1  # slots for each feature
+_RUN_SLOTS = 1 << 12
+
+
+class TreeStore(WeightStore):
+    """A slot's payload is the feature's scale, and where its entries start. They end where the next slot's start."""
+
+    kind = "tree, 8 bits"
+
+    def __init__(self, table: FeatureTable, codes: np.ndarray, outputs: int, entries: np.ndarray) -> None:
+        super().__init__(table, codes, outputs)
+        self.entries = entries
+
+    @classmethod
+    def of(
+        cls,
+        keys: np.ndarray,
+        scales: np.ndarray,
+        frequencies: np.ndarray,
+        nodes: int,
+        pairs: Callable[[], Iterable[np.ndarray]],
+    ) -> Self:
+        """`pairs` gives arrays of a feature's number and an entry, in the order of the nodes. It is called twice."""
+        counts = np.zeros(len(keys), np.uint32)
+        for some in pairs():
+            place_entries(some, counts)
+        used = np.flatnonzero(scales > 0)
+        table, slots = FeatureTable.build(keys[used], 2, _ROOM)
+        sizes, cursors = np.zeros(len(table.slots), np.int64), np.zeros(len(keys), np.uint32)
+        sizes[slots] = counts[used]
+        table.slots[:, 2] = np.cumsum(sizes) - sizes
+        table.slots.view(np.float32)[slots, 1], cursors[used] = scales[used], table.slots[slots, 2]
+        entries = np.zeros(sizes.sum() + 1, np.uint32)  # one more, so that there is always one to point at
+        for some in pairs():
+            place_entries(some, cursors, entries)
+        return cls(table, frequency_codes(frequencies[used], slots, table), nodes, entries)
+
+    def scales_at(self, slots: np.ndarray) -> np.ndarray:
+        return self.table.slots.view(np.float32)[slots, 1]
+
+    def entry_runs(self, slots: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """These slots' entries, a few slots at a time, each after its slot's place among them."""
+        for first in range(0, len(slots), _RUN_SLOTS):
+            some = slots[first : first + _RUN_SLOTS]
+            starts = self.table.slots[some, 2].astype(np.int64)
+            counts = self.table.slots[some + 1, 2] - starts
+            yield np.repeat(first + np.arange(len(some)), counts), self.entries[ranges(starts, counts)]
+
+    def weight_runs(self, slots: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """The same, with each entry as its node, and its weight times the scale."""
+        scales = self.scales_at(slots)
+        for places, entries in self.entry_runs(slots):
+            yield places, entries >> CODE_BITS, LEVELS[entries & 0xFF] * scales[places]
+
+    def of_nodes(self, slots: np.ndarray, wanted: np.ndarray) -> FeatureWeights:
+        """These features, with these nodes as their outputs."""
+        table, outputs = new_weight_table(self.scales_at(slots) ** 2, len(wanted)), np.full(self.outputs, -1)
+        outputs[wanted] = np.arange(len(wanted))
+        for places, nodes, scaled in self.weight_runs(slots):
+            is_wanted = outputs[nodes] >= 0
+            table[places[is_wanted], 1 + outputs[nodes[is_wanted]]] = scaled[is_wanted]
+        return FeatureWeights(self.keys_at(slots), table, self.frequencies_at(slots))
+
+    def _table_at(self, slots: np.ndarray) -> np.ndarray:
+        return self.of_nodes(slots, np.arange(self.outputs)).table
+
+    def importance(self, slots: np.ndarray) -> np.ndarray:
+        squares = np.zeros(len(slots))
+        for places, _, scaled in self.weight_runs(slots):
+            np.add.at(squares, places, np.square(scaled, dtype=float))
+        return self.frequencies_at(slots) * squares
+
+    def strongest(self, slots: np.ndarray, wanted: np.ndarray, count: int) -> list[list[tuple[int, float]]]:
+        """For each of these nodes, the keys among these slots that add most to it, with what they add."""
+        is_wanted, keys = np.zeros(self.outputs, bool), self.keys_at(slots)
+        is_wanted[wanted] = True
+        pieces = [(np.empty(0, np.uint32), np.empty(0, np.uint32), np.empty(0, np.float32))]
+        for places, nodes, scaled in self.weight_runs(slots):
+            counts = is_wanted[nodes] & (scaled > 0)
+            pieces.append((keys[places[counts]], nodes[counts], scaled[counts]))
+        keys, nodes, pulls = map(np.concatenate, zip(*pieces, strict=True))
+        order = np.argsort(nodes.astype(np.uint64) << 32 | ~pulls.view(np.uint32), kind="stable")
+        starts, stops = np.searchsorted(nodes[order], [wanted, wanted + 1]).tolist()
+        best = (order[start:stop][:count] for start, stop in zip(starts, stops, strict=True))
+        return [list(zip(keys[some].tolist(), pulls[some].tolist(), strict=True)) for some in best]
+
+    def nonzero_weights(self) -> int:
+        return len(self.entries) - 1
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return super().arrays() | {"entries": self.entries}
+
+    @classmethod
+    def read(cls, sections: Sections, outputs: int) -> Self:
+        table, codes = cls._read_table(sections, 2)
+        entries, starts = sections.array("entries", np.uint32, (None,)), table.slots[:, 2]
+        if (starts[1:] < starts[:-1]).any() or starts[-1] != len(entries) - 1 or entries.max() >> CODE_BITS >= outputs:
+            raise ValueError("its entries do not fit its table")
+        expect_finite(table.slots.view(np.float32)[:, 1])
+        return cls(table, codes, outputs, entries)
