@@ -12,6 +12,7 @@ _MODULES = {
     "index": "vectors",
     "featurize": "featurize",
     "train": "train",
+    "convert": "convert",
     "predict": "predict",
     "evaluate": "evaluate",
     "cv": "train",

@@ -10,7 +10,7 @@ from streamlr.cli.common import PATH, command, option
 from streamlr.display import inspection as display
 from streamlr.errors import DataError, OptionError, quoted
 from streamlr.model.explaining import LONGEST_TEXT, Explanation, strongest
-from streamlr.model.model import Model, from_sections, load
+from streamlr.model.model import Model, from_sections, load, open_sections
 from streamlr.reading.spelling import find_label
 from streamlr.system.extras import require
 from streamlr.system.kinds import kind_of_file
@@ -20,7 +20,7 @@ from streamlr.vectors.index import Vectors
 
 
 def _without_index(path: str) -> Model:
-    return from_sections(Sections.read(path, "model"))
+    return from_sections(open_sections(path))
 
 
 @command('streamlr explain reviews.model "Slow service, but the food was great"', "streamlr explain reviews.model")
@@ -67,7 +67,7 @@ def info(path: str, verify: bool, as_json: bool) -> None:
             "verified": verify,
         }
     else:
-        sections = Sections.read(path, "model")
+        sections = open_sections(path)
         facts = from_sections(sections).describe()
     common.show(
         facts | {"format_version": sections.version, "bytes": os.path.getsize(path)}, as_json, display.description
@@ -83,5 +83,9 @@ def plot(models: tuple[str, ...], output: str) -> None:
     from streamlr.display import plots
 
     refuse_overwriting([output], models)
+    histories = {path: _without_index(path).history for path in models}
+    for path, history in histories.items():
+        if not history:
+            raise DataError(f"{path} was trained by another program, so it has no losses to draw")
     with open_output(output) as file:
-        plots.save(plots.loss_curves({path: _without_index(path).history for path in models}), file, output)
+        plots.save(plots.loss_curves(histories), file, output)

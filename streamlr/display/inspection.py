@@ -37,9 +37,11 @@ def description(facts: dict[str, Any]) -> str:
     rows: Rows = [(name.replace("_", " "), printable(value)) for name, value in facts.items() if name not in nested]
     if facts["kind"] == "index":
         return table(rows)
+    rows.append(("labels", ", ".join(facts["labels"][:30]) + ", ..." * (len(facts["labels"]) > 30) or None))
+    if facts["options"] is None:
+        return f"{table(rows)}\n\nConverted from a model that was trained on {facts['training']['rows']:,} rows."
     options = Recipe.take(dict(facts["options"])).changed()
     layout = {name: value for name, value in (facts["layout"] | (facts["layout"]["dialect"] or {})).items() if value}
-    rows.append(("labels", ", ".join(facts["labels"][:30]) + ", ..." * (len(facts["labels"]) > 30) or None))
     rows.append(("options", ", ".join(f"{name}={value}" for name, value in options.items())))
     rows.append(("layout", ", ".join(f"{name}={value!r}" for name, value in layout.items() if name != "dialect")))
     history = facts["training"]["history"]

@@ -97,7 +97,7 @@ def confusion(metrics: dict[str, Any]) -> Figure:
 
 
 def evaluation_plots(metrics: dict[str, Any], history: list[dict[str, float]]) -> dict[str, Figure]:
-    plots = {"loss": loss_curves({"": history})}
+    plots = {"loss": loss_curves({"": history})} if history else {}
     if "classes" in metrics:
         plots |= {"precision_recall": precision_recall(metrics), "reliability": reliability(metrics)}
     if "top_confusions" in metrics and metrics["confusion"]:

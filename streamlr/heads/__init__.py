@@ -21,5 +21,9 @@ def head_type(recipe: Recipe, labels: int | None = None) -> type[Head]:
 def read_head(facts: dict[str, Any]) -> Head:
     kinds = {head.kind: head for head in HEADS}
     if facts["kind"] not in kinds:
+        from streamlr.heads import fasttext  # whose heads no training gives
+
+        kinds = {head.kind: head for head in fasttext.HEADS}
+    if facts["kind"] not in kinds:
         raise ValueError(f"its head is of a kind that this streamlr lacks, {facts['kind']!r}")
     return kinds[facts["kind"]].from_facts(facts)

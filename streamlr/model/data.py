@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from streamlr.heads import head_type, read_head
 from streamlr.heads.base import Head
-from streamlr.model.scorers import SCORERS
+from streamlr.model.scorers import scorer_type
 from streamlr.model.scorers.base import Scorer
 from streamlr.options import Recipe, expect_no_others
 from streamlr.reading.layout import Layout
@@ -23,7 +23,7 @@ class Training(NamedTuple):
     unknown_rate: float | None  # of the words of new rows
     mean_rating: float | None
     learning_rate: float
-    history: list[dict[str, float]]
+    history: list[dict[str, float]]  # empty for a converted model
     label_weights: list[float] | None = None  # where rows have weights
     calibration_rows: int = 0
     # Of held-out rows, where there were any.
@@ -55,15 +55,25 @@ class Training(NamedTuple):
         optional = (training.unknown_rate, training.held_out_rows, training.confidence, training.accuracy)
         numbers += [number for number in optional if number is not None]
         numbers += [entry[name] for entry in training.history for name in ("epoch", "train_loss", *training.history[0])]
-        has_sizes = (
-            len(training.label_rows) == len(shares) == len(weights) == labels and training.rows and training.history
-        )
+        has_sizes = len(training.label_rows) == len(shares) == len(weights) == labels and training.rows
         has_lists = all(type(value) is list for value in (training.label_rows, shares, training.history))
         if not (
             has_sizes and has_lists and all(type(number) in (int, float) and 0 <= number < 1e300 for number in numbers)
         ):
             raise ValueError("its record of training is malformed")
         return training
+
+
+def model_facts(
+    scorer_facts: dict[str, Any], head: Head, recipe: Recipe, layout: Layout, training: Training
+) -> dict[str, Any]:
+    return {
+        "scorer": scorer_facts,
+        "head": head.as_facts(),
+        "recipe": asdict(recipe),
+        "layout": layout.as_facts(),
+        "training": training.as_facts(),
+    }
 
 
 class ModelData(NamedTuple):
@@ -80,15 +90,7 @@ class ModelData(NamedTuple):
         scorer_facts, arrays = self.scorer.stored()
         for name, array in arrays.items():
             writer.add(name, array)
-        writer.finish(
-            {
-                "scorer": scorer_facts,
-                "head": self.head.as_facts(),
-                "recipe": asdict(self.recipe),
-                "layout": self.layout.as_facts(),
-                "training": self.training.as_facts(),
-            }
-        )
+        writer.finish(model_facts(scorer_facts, self.head, self.recipe, self.layout, self.training))
 
     @classmethod
     def read(cls, sections: Sections, vectors: "Vectors | None" = None) -> "ModelData":
@@ -99,12 +101,16 @@ class ModelData(NamedTuple):
 
                 return migration.model_data(sections, vectors)
             facts, options = sections.facts, dict(sections.facts["recipe"])
-            if facts.keys() != set(cls._fields) or facts["scorer"]["kind"] not in SCORERS:
-                raise ValueError("it has a kind of scorer, or facts, that this streamlr does not know")
+            if facts.keys() != set(cls._fields):
+                raise ValueError("it has facts that this streamlr does not know")
+            scorer_class = scorer_type(facts["scorer"]["kind"])
             head, recipe = read_head(facts["head"]), Recipe.take(options)
             expect_no_others(options)
-            if not isinstance(head, head_type(recipe, len(head.labels))):
-                raise ValueError("its head does not fit its options")
-            scorer = SCORERS[facts["scorer"]["kind"]].read(sections, recipe, head.outputs, vectors)
             training = Training.from_facts(facts["training"], len(head.labels))
+            if not scorer_class.is_converted:
+                if type(head) is not head_type(recipe, len(head.labels)):
+                    raise ValueError("its head does not fit its options")
+                if not training.history:
+                    raise ValueError("its record of training is malformed")
+            scorer = scorer_class.read(sections, recipe, head.outputs, vectors)
             return cls(scorer, head, recipe, Layout.from_facts(facts["layout"]), training)

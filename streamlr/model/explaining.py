@@ -30,13 +30,23 @@ def strongest(model: Model, count: int) -> dict[str, list[dict[str, Any]]]:
     }
 
 
+def _spelled(words: bytes) -> str:
+    return composed(words.decode(errors="replace"))
+
+
 @cache
 def _token_bytes(character: str, table: TokenTable) -> int:
     return sum(map(len, Tokenizer(table).split(character.encode("utf-8", "surrogatepass"))))
 
 
-def _spans(text: str, tokens: list[bytes], table: TokenTable) -> list[tuple[int, int]]:
+def _spans(text: str, tokens: list[bytes], table: TokenTable | None) -> list[tuple[int, int]]:
     """Where each token stands in the text as it was written."""
+    if table is None:
+        spans, end = [], 0
+        for word in (token.decode("utf-8", "surrogatepass") for token in tokens):
+            start = text.index(word, end)
+            spans.append((start, end := start + len(word)))
+        return spans
     written, edges = np.cumsum([_token_bytes(one, table) for one in text]), np.cumsum([0, *map(len, tokens)])
     starts, ends = np.searchsorted(written, edges[:-1], "right"), np.searchsorted(written, edges[1:]) + 1
     return list(zip(starts.tolist(), ends.tolist(), strict=True))
@@ -68,7 +78,7 @@ class Explanation:
         self.shares: dict[tuple[str, str], float] = defaultdict(float)  # by kind and words
         for kind, first, count, amount in shares:
             self.token_shares[first : first + count] += slope * amount / count
-            self.shares[kind, composed(b" ".join(self._tokens[first : first + count]).decode())] += slope * amount
+            self.shares[kind, _spelled(b" ".join(self._tokens[first : first + count]))] += slope * amount
 
     def spans(self) -> list[tuple[int, int]]:
         return _spans(self._text, self._tokens, self._model.scorer.token_table)
@@ -111,7 +121,7 @@ class Explanation:
             )
         if label == self._best:
             return None
-        spelled = [composed(word.decode()) for word in removed]
+        spelled = [_spelled(word) for word in removed]
         return {"remove": spelled, "label": self._model.head.labels[label], "fewest": len(removed) <= size + 1}
 
     def as_dict(self) -> dict[str, Any]:
@@ -122,5 +132,5 @@ class Explanation:
             "score": self.score,
             "bias": self.bias,
             "shares": [{"feature": words, "kind": kind, "share": share} for (kind, words), share in shares],
-            "flip": self.flip() if self._model.head.is_exclusive else None,
+            "flip": self.flip() if self._model.head.is_exclusive and len(self._model.labels) > 1 else None,
         }

@@ -1,6 +1,7 @@
 """The Model that users hold."""
 
 import io
+import os
 from collections.abc import Iterable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, overload
@@ -8,12 +9,13 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from streamlr._kernels.base.columns import Column
-from streamlr.errors import OptionError
+from streamlr.errors import DataError, OptionError
 from streamlr.heads.base import Answers
 from streamlr.model.data import ModelData
+from streamlr.model.scorers import scorer_type
 from streamlr.options import InputOptions
 from streamlr.reading.records import Request
-from streamlr.system.kinds import PathName
+from streamlr.system.kinds import FASTTEXT_MODEL, PathName, kind_of_file
 from streamlr.system.outputs import open_output
 from streamlr.system.sections import Sections
 
@@ -21,15 +23,17 @@ if TYPE_CHECKING:
     from streamlr.vectors.index import Vectors
 
 _SHORT_TEXT = 4096  # up to here, keeping the GIL costs less than giving it up
+_LARGEST_COPY = 32 << 20  # bytes of a model that could be mapped
 
 
 class Model:
     """A trained classifier. It never changes, so threads may share it, and it can be pickled."""
 
-    def __init__(self, data: ModelData, fingerprint: str | None = None) -> None:
+    def __init__(self, data: ModelData, fingerprint: str | None = None, mapped_from: str | None = None) -> None:
         self.data, self.scorer, self.head = data, data.scorer, data.head
         self.task = data.head.task
         self.fingerprint = fingerprint  # of the file it came from
+        self._mapped_from = mapped_from
 
     @property
     def labels(self) -> list[str]:
@@ -46,6 +50,8 @@ class Model:
         return f"<streamlr.Model: {self.task}, {len(self.head.labels)} labels, {features:,} features>"
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._mapped_from:  # so that the processes that get it share one copy
+            return _from_path, (self._mapped_from, self.fingerprint)
         self.data.write(file := io.BytesIO())
         return _from_bytes, (file.getvalue(), self.scorer.index())
 
@@ -65,8 +71,10 @@ class Model:
         head = self.head
         if isinstance(texts, str):
             if head.is_exclusive and len(texts) < _SHORT_TEXT:
-                return head.labels[self.scorer.best_class(texts.encode("utf-8", "surrogatepass"), head.calibration)]
-            return self.predict([texts])[0]
+                best = self.scorer.best_class(texts.encode("utf-8", "surrogatepass"), head.calibration)
+                if best is not None:
+                    return head.labels[best]
+            return head.as_python(self.answers(Column.of([texts])))[0]
         return [
             answer for answers in self._answer_all(texts, threads, text_column) for answer in head.as_python(answers)
         ]
@@ -116,7 +124,7 @@ class Model:
             "scorer": self.scorer.kind,
             **self.scorer.describe(),
             "temperature": 1 / float(self.head.calibration.slopes.mean()),
-            "options": asdict(data.recipe),
+            "options": None if self.scorer.is_converted else asdict(data.recipe),
             "layout": data.layout.as_facts(),
             "columns": data.layout.describe_columns(),
             "training": data.training.as_facts(),
@@ -132,12 +140,39 @@ def _from_bytes(data: bytes, vectors: "Vectors | None") -> Model:
     return from_sections(Sections.copy(io.BytesIO(data), "model", "the pickled model"), vectors)
 
 
+def _from_path(path: str, fingerprint: str) -> Model:
+    if (model := load(path)).fingerprint != fingerprint:
+        raise DataError(f"{path} is no longer the model that was pickled")
+    return model
+
+
+def _converted(path: PathName) -> str:
+    from streamlr.model.fasttext.converting import convert
+    from streamlr.system.cache import cached, file_key
+
+    return cached("model", file_key(path), lambda file: convert(path, file))
+
+
+def open_sections(path: PathName) -> Sections:
+    """Of a model, or of a fastText model's twin in the cache. A large file is mapped if its scorer allows it."""
+    if kind_of_file(path) == FASTTEXT_MODEL:
+        path = _converted(path)
+    if os.path.getsize(path) > _LARGEST_COPY:
+        sections = Sections.map(path, "model")
+        with sections.expecting_sense():
+            if not sections.is_outdated and scorer_type(sections.facts["scorer"]["kind"]).may_be_mapped:
+                return sections
+    return Sections.read(path, "model")
+
+
 def load(path: PathName, vectors: "PathName | Vectors | None" = None) -> Model:
-    """Read a model. `vectors` is needed only if it refers to an index that has moved."""
+    """Read a model, or a fastText classifier. `vectors` is needed only if it refers to an index that has moved."""
     if vectors is not None:
         from streamlr.vectors.index import open_vectors
 
         vectors = open_vectors(vectors)
-    model = from_sections(Sections.read(path, "model"), vectors)
+    sections = open_sections(path)
+    mapped_from = os.path.abspath(path) if sections.is_mapped else None
+    model = Model(ModelData.read(sections, vectors), sections.fingerprint, mapped_from)
     model.scorer.index()  # so that its absence is found before any work
     return model

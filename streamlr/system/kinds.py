@@ -10,6 +10,7 @@ from streamlr.errors import OptionError
 PathName: TypeAlias = str | os.PathLike[str]
 
 MAGICS = {"model": b"\x89SLRMODL", "index": b"\x89SLRINDX", "checkpoint": b"\x89SLRCKPT"}
+FASTTEXT_MODEL = "fastText .bin model"  # or .ftz, which starts alike
 _FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 
 COMPRESSIONS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
@@ -46,9 +47,9 @@ def expect_fitting_name(path: PathName, contents: str, formats: Container[str] =
 
 
 def kind_of(head: bytes) -> str | None:
-    """Which of streamlr's files starts with these bytes, or "fastText .bin model"."""
+    """Which of streamlr's files starts with these bytes, or FASTTEXT_MODEL."""
     if head.startswith(_FASTTEXT_MAGIC):
-        return "fastText .bin model"
+        return FASTTEXT_MODEL
     return next((kind for kind, magic in MAGICS.items() if head.startswith(magic)), None)
 
 

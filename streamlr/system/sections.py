@@ -99,6 +99,10 @@ class Sections:
     def is_outdated(self) -> bool:
         return self.version < FORMAT_VERSION
 
+    @property
+    def is_mapped(self) -> bool:
+        return self._guards is not None
+
     def content_id(self, **replaced: np.ndarray) -> str:
         """A hash of the sections alone: as they are, or with some replaced by arrays of the same shapes."""
         sections = dict(self._sections)

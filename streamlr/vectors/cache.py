@@ -4,16 +4,12 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from xxhash import xxh3_64_hexdigest
+from typing import BinaryIO
 
 from streamlr.errors import DataError, StreamlrError
+from streamlr.system.cache import cached, file_key
 from streamlr.system.extras import require
 from streamlr.system.kinds import PathName, kind_of_file
-from streamlr.system.locks import lock
-from streamlr.system.outputs import open_output
-from streamlr.system.rereading import stamp_of
-from streamlr.system.sections import FORMAT_VERSION, Sections
 
 HUB_REPOSITORY = "stanfordnlp/glove"
 _ARCHIVES = {
@@ -50,36 +46,14 @@ def vector_file(name: str, member: str | None = None) -> Iterator[tuple[str, str
         raise DataError(f"{error}. The download was damaged and is removed, so the next run fetches it again") from None
 
 
-def _cached(name: str, source: str | None) -> str:
-    """`source` stands for the bytes that `name` has now, unless it is a pipe.
+def _cached(name: str, key: str | None) -> str:
+    def write(file: BinaryIO) -> None:
+        from streamlr.vectors.building import write_index
 
-    An index is named by its contents and never removed, since saved models may refer to it.
-    """
-    from pathlib import Path
+        with vector_file(name) as (path, member):
+            write_index(path, file, member)
 
-    from platformdirs import user_cache_path
-
-    from streamlr.vectors.building import write_index
-
-    folder = Path(os.environ.get("STREAMLR_CACHE") or user_cache_path("streamlr"))
-    pointer = folder / f"{source or 'pipe'}.v{FORMAT_VERSION}.name"
-
-    def made() -> Path | None:
-        index = folder / pointer.read_text() if source and pointer.exists() else None
-        return index if index and index.is_file() else None
-
-    if (index := made()) is None:
-        folder.mkdir(parents=True, exist_ok=True)
-        with open(folder / "lock", "w") as turn:
-            # A second run waits, then finds the work done.
-            new = folder / ("new.idx" if lock(turn.fileno(), folder, wait=True) else f"{os.urandom(6).hex()}.idx")
-            if (index := made()) is None:
-                with open_output(new, "index") as file, vector_file(name) as (path, member):
-                    write_index(path, file, member)
-                index = new.replace(folder / f"{Sections.map(new, 'index').fingerprint}.idx")
-                with open_output(pointer) as file:
-                    file.write(index.name.encode())
-    return str(index)
+    return cached("index", key, write)
 
 
 def index_path(vectors: PathName) -> str:
@@ -88,6 +62,4 @@ def index_path(vectors: PathName) -> str:
         return _cached(name, name)
     if kind_of_file(name) == "index":
         return name
-    if not os.path.isfile(name):
-        return _cached(name, None)
-    return _cached(name, xxh3_64_hexdigest(repr((os.path.realpath(name), stamp_of(os.stat(name)))).encode()))
+    return _cached(name, file_key(name) if os.path.isfile(name) else None)

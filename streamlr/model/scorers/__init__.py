@@ -1,6 +1,14 @@
 """The scorers, which turn a chunk of input into scores. A new one is a subclass of Scorer, and an entry of SCORERS."""
 
-from streamlr.model.scorers.base import Scorer
-from streamlr.model.scorers.flat import FlatScorer
+import importlib
 
-SCORERS: dict[str, type[Scorer]] = {scorer.kind: scorer for scorer in [FlatScorer]}
+from streamlr.model.scorers.base import Scorer
+
+# By kind, which also names the module. A run imports only the one that it needs.
+SCORERS = {"flat": "FlatScorer", "fasttext": "FastTextScorer"}
+
+
+def scorer_type(kind: str) -> type[Scorer]:
+    if kind not in SCORERS:
+        raise ValueError("it has a kind of scorer that this streamlr does not know")
+    return getattr(importlib.import_module(f"{__name__}.{kind}"), SCORERS[kind])

@@ -38,10 +38,13 @@ class Scorer(ABC):
     """It never changes, so any number of threads may share one."""
 
     kind: ClassVar[str]
+    is_converted: ClassVar[bool] = False  # another program trained it, so its model has no recipe or history
+    may_be_mapped: ClassVar[bool] = False  # it calls Sections.expect_unchanged after each use of its arrays
 
     @property
-    @abstractmethod
-    def token_table(self) -> TokenTable: ...
+    def token_table(self) -> TokenTable | None:
+        """None if its tokens stand in the text as they are."""
+        return None
 
     @property
     @abstractmethod
@@ -56,9 +59,9 @@ class Scorer(ABC):
     def scores(self, features: Column | np.ndarray, word_counts: np.ndarray | None = None) -> np.ndarray:
         """For a chunk of texts or dense rows. word_counts[row] gets the row's words, and how many are unknown."""
 
-    @abstractmethod
-    def best_class(self, text: bytes, calibration: Calibration) -> int:
-        """The label of one short text, as quickly as can be."""
+    def best_class(self, text: bytes, calibration: Calibration) -> int | None:
+        """The label of one short text, if there is a quicker way to it than through `scores`."""
+        return None
 
     @abstractmethod
     def breakdown(self, text: bytes, output: int) -> Breakdown: ...

@@ -1,0 +1,101 @@
+# From the mean of a text's input rows to its scores.
+
+cimport cython
+from libc.stdint cimport uint32_t
+from libc.string cimport memcpy
+
+from ..base.simd cimport float8, lanes8, lanes_as_floats, load8, load_lanes, lower_lanes, splat8, splat_lanes, store8
+
+
+cdef struct Layer:
+    size_t width, outputs, scores  # how many numbers go in, leave the matrix, and leave the layer
+    const float* weights  # width x padded(outputs), or NULL if they are folded into the input rows
+    const uint32_t* children  # two for each inner node of a hierarchical softmax, or NULL
+
+
+@cython.final
+cdef class OutputLayer:
+    cdef Layer layer
+    cdef object _arrays
+
+
+cdef inline size_t padded(size_t count) noexcept nogil:
+    return (count + 7) // 8 * 8
+
+
+cdef inline size_t work_bytes(const Layer* layer) noexcept nogil:
+    return 2 * sizeof(float) * padded(layer.outputs) + 2 * sizeof(double) * layer.scores
+
+
+cdef inline void _multiply(const Layer* layer, const float* mean, float* outputs) noexcept nogil:
+    cdef size_t i, j, k = 0, stride = padded(layer.outputs)
+    cdef float8[4] sums
+    while k + 32 <= stride:  # four sums at once hide the time that an addition takes
+        for j in range(4):
+            sums[j] = splat8(0)
+        for i in range(layer.width):
+            for j in range(4):
+                sums[j] += splat8(mean[i]) * load8(layer.weights + i * stride + k + 8 * j)
+        for j in range(4):
+            store8(outputs + k + 8 * j, sums[j])
+        k += 32
+    while k < stride:
+        sums[0] = splat8(0)
+        for i in range(layer.width):
+            sums[0] += splat8(mean[i]) * load8(layer.weights + i * stride + k)
+        store8(outputs + k, sums[0])
+        k += 8
+
+
+cdef inline float8 _choose(lanes8 condition, float8 chosen, float8 other) noexcept nogil:
+    return lanes_as_floats(
+        load_lanes(<const uint32_t*>&chosen) & condition | load_lanes(<const uint32_t*>&other) & ~condition
+    )
+
+
+cdef inline void _sigmoids(float* right, float* left) noexcept nogil:
+    """Turn eight logits into the probabilities of each branch. The C library's exp would take most of a row's time."""
+    cdef lanes8 bits = load_lanes(<const uint32_t*>right), size_bits = bits & splat_lanes(0x7FFFFFFF)
+    cdef lanes8 is_moderate = lower_lanes(size_bits, splat_lanes(0x42200000))  # the bits of 40.0
+    cdef float8 x = -_choose(is_moderate, lanes_as_floats(size_bits), splat8(40))
+    # exp(x) = 2^n exp(r), with n whole and r small. Adding 1.5 * 2^23 rounds n, and leaves it in the low bits.
+    cdef float8 shifted = x * splat8(1.44269504) + splat8(12582912)
+    cdef float8 n = shifted - splat8(12582912)
+    cdef float8 r = x - n * splat8(0.693359375) + n * splat8(2.12194440e-4)  # ln 2 in two parts
+    cdef float8 series = splat8(1 / 24.0) + r * (splat8(1 / 120.0) + r * splat8(1 / 720.0))
+    series = splat8(1) + r * (splat8(1) + r * (splat8(0.5) + r * (splat8(1 / 6.0) + r * series)))
+    cdef float8 odds = series * lanes_as_floats((load_lanes(<const uint32_t*>&shifted) + splat_lanes(127)) << 23)
+    cdef float8 likelier = splat8(1) / (splat8(1) + odds)
+    cdef lanes8 is_negative = lower_lanes(size_bits, bits)
+    store8(right, _choose(is_negative, odds * likelier, likelier))
+    store8(left, _choose(is_negative, likelier, odds * likelier))
+
+
+cdef inline void _descend(const Layer* layer, float* outputs, float* probabilities) noexcept nogil:
+    """Nodes are numbered with the labels first and the root last."""
+    cdef size_t i, node, labels = layer.scores
+    cdef float* left = outputs + padded(layer.outputs)
+    cdef double* reached = <double*>(left + padded(layer.outputs))
+    cdef double here
+    for i in range(padded(layer.outputs) // 8):
+        _sigmoids(outputs + 8 * i, left + 8 * i)
+    reached[2 * labels - 2] = 1
+    for i in range(labels - 1):
+        node = labels - 2 - i
+        here = reached[labels + node]
+        reached[layer.children[2 * node]] = here * left[node]
+        reached[layer.children[2 * node + 1]] = here * outputs[node]
+    for i in range(labels):
+        probabilities[i] = <float>reached[i]
+
+
+cdef inline void apply_layer(const Layer* layer, const float* mean, float* work, float* scores) noexcept nogil:
+    """`mean` is padded, and `work` has work_bytes."""
+    if layer.weights == NULL:
+        memcpy(work, mean, sizeof(float) * padded(layer.outputs))
+    else:
+        _multiply(layer, mean, work)
+    if layer.children == NULL:
+        memcpy(scores, work, sizeof(float) * layer.scores)
+    else:
+        _descend(layer, work, scores)

@@ -1,0 +1,77 @@
+"""A fastText model's output layer."""
+
+cimport cython
+from libc.stdint cimport uint32_t
+
+from ..base.buffers cimport Memory, reserve
+from ..base.simd cimport avx2_void, portable_void, use_avx2
+
+import numpy as np
+
+
+cdef inline void _apply_to_rows(
+    const Layer* layer, const float* rows, size_t count, float* work, float* scores
+) noexcept nogil:
+    cdef size_t i
+    for i in range(count):
+        apply_layer(layer, rows + i * layer.width, work, scores + i * layer.scores)
+
+
+cdef avx2_void _apply_avx2(
+    const Layer* layer, const float* rows, size_t count, float* work, float* scores
+) noexcept nogil:
+    _apply_to_rows(layer, rows, count, work, scores)
+
+
+cdef portable_void _apply_portable(
+    const Layer* layer, const float* rows, size_t count, float* work, float* scores
+) noexcept nogil:
+    _apply_to_rows(layer, rows, count, work, scores)
+
+
+@cython.final
+cdef class OutputLayer:
+    """`matrix` has a row for each output, or is None if it is folded into the input rows.
+
+    With the `children` of a hierarchical softmax, the outputs are the inner nodes' logits, and the scores are the
+    labels' probabilities. Without, the scores are the outputs.
+    """
+
+    def __init__(self, size_t width, matrix, children=None):
+        cdef Layer* layer = &self.layer
+        cdef float[:, ::1] weights = None
+        cdef const uint32_t[::1] nodes = None
+        layer.width = width
+        layer.outputs = layer.scores = width if matrix is None else len(matrix)
+        if width == 0 or layer.outputs == 0:
+            raise ValueError("it has an empty matrix")
+        if matrix is not None:
+            weights = columns = np.zeros((width, padded(layer.outputs)), np.float32)
+            columns[:, :layer.outputs] = matrix.T
+            layer.weights = &weights[0, 0]
+        if children is not None:
+            nodes = np.array(children, np.uint32).reshape(2 * layer.outputs)
+            layer.children, layer.scores = &nodes[0], layer.outputs + 1
+            numbers = np.arange(2 * layer.outputs)
+            if (np.sort(nodes) != numbers).any() or (layer.scores + numbers // 2 <= nodes).any():
+                raise ValueError("its tree of labels is malformed")
+        self._arrays = weights, nodes
+
+    @property
+    def score_count(self):
+        return self.layer.scores
+
+    def apply(self, const float[:, ::1] rows):
+        """The scores of each row, by a layer that has a matrix."""
+        if self.layer.weights == NULL or <size_t>rows.shape[1] != self.layer.width:
+            raise ValueError("the rows do not fit the layer")
+        scores = np.empty((rows.shape[0], self.layer.scores), np.float32)
+        cdef float[:, ::1] out = scores
+        cdef Memory memory = Memory()
+        cdef float* work = <float*>reserve(&memory.buffer, work_bytes(&self.layer))
+        with nogil:
+            if rows.shape[0] and use_avx2:
+                _apply_avx2(&self.layer, &rows[0, 0], rows.shape[0], work, &out[0, 0])
+            elif rows.shape[0]:
+                _apply_portable(&self.layer, &rows[0, 0], rows.shape[0], work, &out[0, 0])
+        return scores

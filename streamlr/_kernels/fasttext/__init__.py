@@ -1,0 +1,1 @@
+"""The loops that read and score fastText models."""

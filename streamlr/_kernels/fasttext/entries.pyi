@@ -1,0 +1,3 @@
+import numpy as np
+
+def read_entries(data: bytes, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]: ...

@@ -1,0 +1,1 @@
+"""Reading fastText's own files, and converting them."""

@@ -1,0 +1,180 @@
+"""The scorer of a converted fastText model: the mean of a text's input rows, through an output layer."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from streamlr._kernels.base.columns import Column
+from streamlr._kernels.fasttext.dictionary import Dictionary
+from streamlr._kernels.fasttext.output import OutputLayer
+from streamlr._kernels.fasttext.scoring import FastTextKernel
+from streamlr.errors import DataError
+from streamlr.heads.base import Side
+from streamlr.model.scorers.base import Breakdown, Scorer, Share
+from streamlr.model.weights.store import FeatureWeights, runs_of
+from streamlr.options import Recipe
+from streamlr.system.sections import Sections
+
+if TYPE_CHECKING:
+    from streamlr.vectors.index import Vectors
+
+END_OF_LINE = b"</s>"
+_SECTIONS = ("entries", "kept_buckets", "children", "output_matrix", "input_rows")
+_CACHED_WORDS, _MOST_CACHE_BYTES = 1 << 17, 24 << 20  # for each thread
+_LISTED_WORDS = 100_000  # the commonest
+
+
+class FastTextFacts(NamedTuple):
+    loss: str
+    dimension: int
+    words: int
+    buckets: int
+    word_ngrams: int
+    fewest_characters: int
+    most_characters: int
+
+    def stored(self) -> dict[str, Any]:
+        return {"kind": FastTextScorer.kind, **self._asdict()}
+
+
+def _path_to(label: int, children: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Each inner node above the label, and the sign of its logit that leads there."""
+    places, node = np.argsort(children.ravel()).tolist(), label
+    while node < len(places):
+        parent, is_right = divmod(places[node], 2)
+        yield parent, 1 if is_right else -1
+        node = len(children) + 1 + parent
+
+
+def _secant(start: float, end: float, rise: float, tangent: float) -> float:
+    return rise / (end - start) if abs(end - start) > 1e-9 else tangent
+
+
+def _tree_slopes(label: int, children: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, float]:
+    """Factors for the nodes' logits, and a constant, whose sum is the label's probability for this text.
+
+    The probability is not linear, so each factor is a slope between this text and one whose logits are all 0.
+    """
+    slopes, log_even, log_probability = np.zeros(len(logits)), 0.0, 0.0
+    for node, sign in _path_to(label, children):
+        branch = -float(np.logaddexp(0, -sign * logits[node]))
+        slopes[node] = _secant(0, logits[node], branch - math.log(0.5), sign / 2)
+        log_even += math.log(0.5)
+        log_probability += branch
+    even = math.exp(log_even)
+    return slopes * _secant(log_even, log_probability, math.exp(log_probability) - even, even), even
+
+
+class FastTextScorer(Scorer):
+    kind = "fasttext"
+    is_converted = may_be_mapped = True
+    knows_words = True
+
+    def __init__(self, sections: Sections, facts: FastTextFacts, outputs: int) -> None:
+        def optional(name: str, dtype: type, columns: int) -> np.ndarray | None:
+            return sections.array(name, dtype, (None, columns)) if name in sections else None
+
+        self._sections, self._facts = sections, facts
+        self._entries = sections.array("entries", np.uint8, (None,))
+        self._rows = sections.array("input_rows", np.float32, (None, None))
+        width = self._rows.shape[1]
+        self._dictionary = Dictionary(
+            self._entries,
+            facts.words,
+            facts.buckets,
+            optional("kept_buckets", np.uint32, 2),
+            facts.word_ngrams,
+            facts.fewest_characters,
+            facts.most_characters,
+        )
+        self._matrix, self._children = optional("output_matrix", np.float32, width), optional("children", np.uint32, 2)
+        layer = OutputLayer(width, self._matrix, self._children)
+        if layer.score_count != outputs:
+            raise ValueError("its output layer does not fit its labels")
+        cache_bytes = min(_CACHED_WORDS * (32 + 4 * width), _MOST_CACHE_BYTES)
+        self._kernel, self._outputs = FastTextKernel(self._dictionary, self._rows, layer, cache_bytes), outputs
+
+    def scores(self, features: Column | np.ndarray, word_counts: np.ndarray | None = None) -> np.ndarray:
+        if not isinstance(features, Column):
+            raise DataError(f"the input is dense features, {features.shape[1]} a row, but the model needs text")
+        scores = self._kernel.score_texts(features, word_counts)
+        self._sections.expect_unchanged()
+        if not np.isfinite(scores).all():  # cheaper than a look at every row of a large model
+            raise DataError("the model has a number that is out of range")
+        return scores
+
+    def _row_groups(self, text: bytes) -> tuple[list[bytes], list[tuple[str, int, int, list[int]]]]:
+        """The words that count. Then each feature's kind, first word, number of words, and input rows."""
+        words: list[bytes] = []
+        groups = []
+        for word in [*text.replace(b"\0", b" ").split(), END_OF_LINE]:
+            if (rows := self._dictionary.word_rows(word)) is not None:
+                words.append(word)
+                last, is_end = len(words) - 1, word == END_OF_LINE
+                groups.append(("word", last, 0 if is_end else 1, rows))
+                for first in range(max(0, len(words) - self._facts.word_ngrams), last):
+                    rows = self._dictionary.ngram_rows(words[first:])
+                    groups.append(("ending" if is_end else "n-gram", first, len(words) - first - is_end, rows))
+            if word == END_OF_LINE:
+                break
+        return [word for word in words if word != END_OF_LINE], [group for group in groups if group[-1]]
+
+    def breakdown(self, text: bytes, output: int) -> Breakdown:
+        """The row of the end of the line, which every text has, counts as the bias."""
+        words, groups = self._row_groups(text)
+        all_rows = [row for *_, rows in groups for row in rows]
+        matrix = np.eye(self._rows.shape[1]) if self._matrix is None else self._matrix.astype(float)
+        direction, bias = matrix[output] if self._children is None else None, 0.0
+        if self._children is not None:
+            total = sum(self._rows[rows].sum(axis=0, dtype=float) for *_, rows in groups) + np.zeros(matrix.shape[1])
+            slopes, bias = _tree_slopes(output, self._children, matrix @ total / max(1, len(all_rows)))
+            direction = slopes @ matrix
+        shares = []
+        for kind, first, count, rows in groups:
+            amount = float((self._rows[rows] @ direction).sum()) / len(all_rows)
+            if count:
+                shares.append(Share(kind, first, count, amount))
+            else:
+                bias += amount
+        self._sections.expect_unchanged()
+        return Breakdown(words, shares, bias)
+
+    def strongest(self, sides: Sequence[Side], count: int) -> list[list[tuple[str, float]]]:
+        """A word's strength is how far it alone moves the score from that of an empty text."""
+        from streamlr.model.scorers.flat import strongest_features
+
+        ends = np.flatnonzero(self._entries == 0)[: min(self._facts.words, _LISTED_WORDS)]
+        words, empty = Column(self._entries, np.append(0, ends + 1)[:-1], ends), self.scores(Column.of([b""]))
+
+        def weights(run: slice) -> FeatureWeights:
+            keys = np.arange(run.start, run.stop, dtype=np.uint32)
+            return FeatureWeights.of(keys, np.ones(len(keys)), self.scores(words.take(run)) - empty, keys)
+
+        found = strongest_features(map(weights, runs_of(len(words), self._outputs)), sides, count)
+        return [[(words[key].decode(errors="replace"), pull) for key, pull in side] for side in found]
+
+    def describe(self) -> dict[str, Any]:
+        facts = self._facts
+        return {
+            "features": len(self._rows),
+            "words": facts.words,
+            "loss": facts.loss,
+            "dimension": facts.dimension,
+            "word_ngrams": facts.word_ngrams,
+            "char_ngrams": f"{facts.fewest_characters}-{facts.most_characters}" if facts.most_characters else None,
+            "folded": self._matrix is None,
+            "vectors": None,
+        }
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        return self._facts.stored(), {name: self._sections.array(name) for name in _SECTIONS if name in self._sections}
+
+    @classmethod
+    def read(cls, sections: Sections, recipe: Recipe, outputs: int, vectors: "Vectors | None") -> Self:
+        facts = dict(sections.facts["scorer"])
+        del facts["kind"]
+        if facts.keys() != set(FastTextFacts._fields):
+            raise ValueError("its scorer has facts that this streamlr does not know")
+        return cls(sections, FastTextFacts(**facts), outputs)
