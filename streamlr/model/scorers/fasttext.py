@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 END_OF_LINE = b"</s>"
 _SECTIONS = ("entries", "kept_buckets", "children", "output_matrix", "input_rows")
-_CACHED_WORDS, _MOST_CACHE_BYTES = 1 << 17, 24 << 20  # for each thread
+# Bytes of recent words. A word with character n-grams costs far more to look up, and a wide model's words are larger.
+_PLAIN_CACHE, _SMALLEST_CACHE, _LARGEST_CACHE = 8 << 20, 64 << 20, 256 << 20
 _LISTED_WORDS = 100_000  # the commonest
 
 
@@ -48,23 +49,30 @@ def _path_to(label: int, children: np.ndarray) -> Iterator[tuple[int, int]]:
         node = len(children) + 1 + parent
 
 
-def _secant(start: float, end: float, rise: float, tangent: float) -> float:
-    return rise / (end - start) if abs(end - start) > 1e-9 else tangent
-
-
-def _tree_slopes(label: int, children: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, float]:
+def _tree_slopes(label: int, children: np.ndarray, logits: np.ndarray, probability: float) -> tuple[np.ndarray, float]:
     """Factors for the nodes' logits, and a constant, whose sum is the label's probability for this text.
 
-    The probability is not linear, so each factor is a slope between this text and one whose logits are all 0.
+    The constant is the probability if all logits were 0. The way from there is shared among the nodes above the
+    label by what each does to the logarithm, in which they add up.
     """
-    slopes, log_even, log_probability = np.zeros(len(logits)), 0.0, 0.0
+    slopes, even, log_change = np.zeros(len(logits)), 1.0, 0.0
     for node, sign in _path_to(label, children):
-        branch = -float(np.logaddexp(0, -sign * logits[node]))
-        slopes[node] = _secant(0, logits[node], branch - math.log(0.5), sign / 2)
-        log_even += math.log(0.5)
-        log_probability += branch
-    even = math.exp(log_even)
-    return slopes * _secant(log_even, log_probability, math.exp(log_probability) - even, even), even
+        change = math.log(2) - float(np.logaddexp(0, -sign * logits[node]))
+        slopes[node] = change / logits[node] if abs(logits[node]) > 1e-9 else sign / 2
+        even /= 2
+        log_change += change
+    slopes *= even * (math.expm1(log_change) / log_change if log_change else 1)
+    return slopes, probability - float(slopes @ logits)  # `even`, with fastText's 1e-5 a branch
+
+
+class _Feature(NamedTuple):
+    """A word with its character n-grams, or a word n-gram. The end of the line is not counted in `words`."""
+
+    kind: str
+    first_word: int
+    words: int
+    total: np.ndarray  # of its input rows
+    rows: int
 
 
 class FastTextScorer(Scorer):
@@ -93,7 +101,9 @@ class FastTextScorer(Scorer):
         layer = OutputLayer(width, self._matrix, self._children)
         if layer.score_count != outputs:
             raise ValueError("its output layer does not fit its labels")
-        cache_bytes = min(_CACHED_WORDS * (32 + 4 * width), _MOST_CACHE_BYTES)
+        cache_bytes = _PLAIN_CACHE
+        if facts.most_characters:
+            cache_bytes = min(max(self._rows.nbytes, _SMALLEST_CACHE), _LARGEST_CACHE)
         self._kernel, self._outputs = FastTextKernel(self._dictionary, self._rows, layer, cache_bytes), outputs
 
     def scores(self, features: Column | np.ndarray, word_counts: np.ndarray | None = None) -> np.ndarray:
@@ -105,41 +115,39 @@ class FastTextScorer(Scorer):
             raise DataError("the model has a number that is out of range")
         return scores
 
-    def _row_groups(self, text: bytes) -> tuple[list[bytes], list[tuple[str, int, int, list[int]]]]:
-        """The words that count. Then each feature's kind, first word, number of words, and input rows."""
+    def _features(self, text: bytes) -> tuple[list[bytes], list[_Feature]]:
+        """The words that count, and the features that have rows."""
         words: list[bytes] = []
-        groups = []
+        features = []
         for word in [*text.replace(b"\0", b" ").split(), END_OF_LINE]:
-            if (rows := self._dictionary.word_rows(word)) is not None:
-                words.append(word)
-                last, is_end = len(words) - 1, word == END_OF_LINE
-                groups.append(("word", last, 0 if is_end else 1, rows))
-                for first in range(max(0, len(words) - self._facts.word_ngrams), last):
-                    rows = self._dictionary.ngram_rows(words[first:])
-                    groups.append(("ending" if is_end else "n-gram", first, len(words) - first - is_end, rows))
-            if word == END_OF_LINE:
+            if (found := self._kernel.word_sum(word)) is None:
+                continue
+            words.append(word)
+            is_end = word == END_OF_LINE
+            stop = len(words) - 1 if is_end else len(words)
+            features.append(_Feature("word", len(words) - 1, 0 if is_end else 1, *found))
+            for first in range(max(0, len(words) - self._facts.word_ngrams), len(words) - 1):
+                for row in self._dictionary.ngram_rows(words[first:]):
+                    features.append(_Feature("ending" if is_end else "n-gram", first, stop - first, self._rows[row], 1))
+            if is_end:
                 break
-        return [word for word in words if word != END_OF_LINE], [group for group in groups if group[-1]]
+        return words[:-1], [feature for feature in features if feature.rows]
 
     def breakdown(self, text: bytes, output: int) -> Breakdown:
         """The row of the end of the line, which every text has, counts as the bias."""
-        words, groups = self._row_groups(text)
-        all_rows = [row for *_, rows in groups for row in rows]
-        matrix = np.eye(self._rows.shape[1]) if self._matrix is None else self._matrix.astype(float)
-        direction, bias = matrix[output] if self._children is None else None, 0.0
-        if self._children is not None:
-            total = sum(self._rows[rows].sum(axis=0, dtype=float) for *_, rows in groups) + np.zeros(matrix.shape[1])
-            slopes, bias = _tree_slopes(output, self._children, matrix @ total / max(1, len(all_rows)))
+        words, features = self._features(text)
+        rows, width = max(1, sum(feature.rows for feature in features)), self._rows.shape[1]
+        matrix = np.eye(width) if self._matrix is None else self._matrix.astype(float)
+        if self._children is None:
+            direction, bias = matrix[output], 0.0
+        else:
+            logits = matrix @ sum((feature.total for feature in features), np.zeros(width)) / rows
+            slopes, bias = _tree_slopes(output, self._children, logits, float(self.scores(Column.of([text]))[0, output]))
             direction = slopes @ matrix
-        shares = []
-        for kind, first, count, rows in groups:
-            amount = float((self._rows[rows] @ direction).sum()) / len(all_rows)
-            if count:
-                shares.append(Share(kind, first, count, amount))
-            else:
-                bias += amount
+        shares = [Share(kind, first, count, float(total @ direction) / rows) for kind, first, count, total, _ in features]
+        bias += sum(share.amount for share in shares if not share.tokens)
         self._sections.expect_unchanged()
-        return Breakdown(words, shares, bias)
+        return Breakdown(words, [share for share in shares if share.tokens], bias)
 
     def strongest(self, sides: Sequence[Side], count: int) -> list[list[tuple[str, float]]]:
         """A word's strength is how far it alone moves the score from that of an empty text."""

@@ -4,15 +4,20 @@ cimport cython
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp
 
+from ..base.simd cimport prefetch
+
 
 cdef extern from *:
     ctypedef unsigned long long uint128 "__uint128_t"
+    const uint32_t FNV_START "2166136261U"
+    const uint32_t FNV_PRIME "16777619U"
 
 
 cdef enum Token:
     KNOWN  # a word that has a row of its own
     UNKNOWN
     LABEL  # which is no part of the text
+    END_OF_LINE  # </s>, after which fastText reads no more
 
 
 cdef enum:
@@ -47,16 +52,12 @@ cdef class Dictionary:
     cdef _index_kept_buckets(self, const uint32_t[:, ::1] pairs)
 
 
-cdef inline uint32_t hash_step(uint32_t state, uint8_t byte) noexcept nogil:
-    """FNV-1a, but for the sign that fastText gives each byte."""
-    return (state ^ <uint32_t><int8_t>byte) * 16777619U
-
-
 cdef inline uint32_t hash_word(const uint8_t* word, size_t size) noexcept nogil:
-    cdef uint32_t state = 2166136261U
+    """FNV-1a, but for the sign that fastText gives each byte."""
+    cdef uint32_t state = FNV_START
     cdef size_t i
     for i in range(size):
-        state = hash_step(state, word[i])
+        state = (state ^ <uint32_t><int8_t>word[i]) * FNV_PRIME
     return state
 
 
@@ -104,52 +105,34 @@ cdef inline uint32_t find_kept(const Lookup* d, uint32_t bucket) noexcept nogil:
     return slot
 
 
-cdef inline size_t buckets_to_rows(const Lookup* d, uint32_t* numbers, size_t count) noexcept nogil:
-    """In place. Returns how many are left, which is fewer in a pruned model."""
+cdef inline size_t buckets_to_rows(const Lookup* d, uint32_t* numbers, uint32_t* tags, size_t count) noexcept nogil:
+    """In place. Returns how many are left, which is fewer in a pruned model. Any tags move with their numbers."""
     cdef size_t i, marked = 0, found = 0
-    cdef uint32_t low_bits
+    cdef uint32_t low_bits, mark_mask = d.mark_mask, words = d.words
+    cdef const uint8_t* marks = d.marks
     cdef KeptBucket kept
     if d.kept == NULL:
         for i in range(count):
-            numbers[i] += d.words
+            numbers[i] += words
         return count
+    for i in range(count):
+        prefetch(marks + ((numbers[i] & mark_mask) >> 3))
     for i in range(count):  # it counts in place of branching, since the marks cannot be predicted
-        low_bits = numbers[i] & d.mark_mask
+        low_bits = numbers[i] & mark_mask
         numbers[marked] = numbers[i]
-        marked += d.marks[low_bits >> 3] >> (low_bits & 7) & 1
+        if tags != NULL:
+            tags[marked] = tags[i]
+        marked += marks[low_bits >> 3] >> (low_bits & 7) & 1
+    for i in range(marked):
+        prefetch(d.kept + first_slot(numbers[i], d.kept_mask))
     for i in range(marked):
         kept = d.kept[find_kept(d, numbers[i])]
         if kept.bucket:
             numbers[found] = kept.row
+            if tags != NULL:
+                tags[found] = tags[i]
             found += 1
     return found
-
-
-cdef inline bint is_continuation(uint8_t byte) noexcept nogil:
-    return byte & 0xC0 == 0x80
-
-
-cdef inline size_t character_ngram_rows(
-    const Lookup* d, const uint8_t* marked, size_t size, size_t first, size_t stop, uint32_t* rows
-) noexcept nogil:
-    """Of those that start in marked[first:stop]. `marked` is a word between < and >, with a zero after it."""
-    cdef size_t start, end, characters, count = 0
-    cdef uint32_t state
-    for start in range(first, stop):
-        if is_continuation(marked[start]):
-            continue
-        state, end, characters = 2166136261U, start, 0
-        while end < size and characters < d.most_characters:
-            state = hash_step(state, marked[end])
-            end += 1
-            while is_continuation(marked[end]):
-                state = hash_step(state, marked[end])
-                end += 1
-            characters += 1
-            if characters >= d.fewest_characters and (characters > 1 or (start > 0 and end < size)):
-                rows[count] = bucket_of(d, state)
-                count += 1
-    return buckets_to_rows(d, rows, count)
 
 
 cdef inline size_t word_ngram_rows(
@@ -163,4 +146,4 @@ cdef inline size_t word_ngram_rows(
         for j in range(1, length):
             state = state * 116049371 + <uint64_t><int64_t><int32_t>hashes[i + j]
         rows[i] = bucket_of(d, state)
-    return buckets_to_rows(d, rows, runs)
+    return buckets_to_rows(d, rows, NULL, runs)

@@ -71,20 +71,6 @@ cdef class Dictionary:
             kept[slot, 0], kept[slot, 1] = bucket + 1, d.words + pairs[i, 1]
             marks[(bucket & d.mark_mask) >> 3] |= 1 << (bucket & 7)
 
-    def word_rows(self, bytes word):
-        """Its own row and those of its character n-grams. None for a label."""
-        cdef uint32_t own = 0
-        cdef size_t count = 0, size = len(word)
-        cdef Token token = find_word(&self.lookup, word, size, hash_word(word, size), &own)
-        if token == LABEL:
-            return None
-        marked = b"<" + word + b">"
-        cdef uint32_t[::1] rows = np.empty(len(marked) * self.lookup.most_characters + 1, np.uint32)
-        if not is_end_of_line(word, size):
-            count = character_ngram_rows(&self.lookup, marked, size + 2, 0, size + 2, &rows[0])
-        rows[count] = own
-        return np.asarray(rows)[:count + (token == KNOWN)].tolist()
-
     def ngram_rows(self, list words):
         """The row of this run of words, in a list, if the model has one."""
         cdef uint32_t row = 0

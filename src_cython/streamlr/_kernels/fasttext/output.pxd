@@ -7,10 +7,15 @@ from libc.string cimport memcpy
 from ..base.simd cimport float8, lanes8, lanes_as_floats, load8, load_lanes, lower_lanes, splat8, splat_lanes, store8
 
 
+cdef struct Branch:
+    uint32_t parent  # among the inner nodes
+    uint32_t place  # of its probability, where all the right branches come before all the left ones
+
+
 cdef struct Layer:
     size_t width, outputs, scores  # how many numbers go in, leave the matrix, and leave the layer
     const float* weights  # width x padded(outputs), or NULL if they are folded into the input rows
-    const uint32_t* children  # two for each inner node of a hierarchical softmax, or NULL
+    const Branch* branches  # of a hierarchical softmax, the one that leads to each node; or NULL
 
 
 @cython.final
@@ -24,7 +29,7 @@ cdef inline size_t padded(size_t count) noexcept nogil:
 
 
 cdef inline size_t work_bytes(const Layer* layer) noexcept nogil:
-    return 2 * sizeof(float) * padded(layer.outputs) + 2 * sizeof(double) * layer.scores
+    return 2 * sizeof(float) * padded(layer.outputs) + sizeof(double) * layer.outputs
 
 
 cdef inline void _multiply(const Layer* layer, const float* mean, float* outputs) noexcept nogil:
@@ -72,21 +77,28 @@ cdef inline void _sigmoids(float* right, float* left) noexcept nogil:
 
 
 cdef inline void _descend(const Layer* layer, float* outputs, float* probabilities) noexcept nogil:
-    """Nodes are numbered with the labels first and the root last."""
-    cdef size_t i, node, labels = layer.scores
-    cdef float* left = outputs + padded(layer.outputs)
-    cdef double* reached = <double*>(left + padded(layer.outputs))
-    cdef double here
-    for i in range(padded(layer.outputs) // 8):
-        _sigmoids(outputs + 8 * i, left + 8 * i)
-    reached[2 * labels - 2] = 1
-    for i in range(labels - 1):
-        node = labels - 2 - i
-        here = reached[labels + node]
-        reached[layer.children[2 * node]] = here * left[node]
-        reached[layer.children[2 * node + 1]] = here * outputs[node]
+    """Nodes are numbered with the labels first and the root last.
+
+    fastText adds 1e-5 to every branch. Down a deep tree that comes to over 1e-4, so it is done here too.
+    """
+    cdef size_t i, node, labels = layer.scores, stride = padded(layer.outputs)
+    cdef const Branch* branches = layer.branches
+    cdef double* reached = <double*>(outputs + 2 * stride)  # each inner node; a float would underflow
+    cdef Branch branch
+    for i in range(stride // 8):
+        _sigmoids(outputs + 8 * i, outputs + stride + 8 * i)
+    for i in range(2 * stride):
+        outputs[i] += <float>1e-5
+    reached[labels - 2] = 1
+    for i in range(labels - 2):
+        node = labels - 3 - i
+        branch = branches[labels + node]
+        reached[node] = reached[branch.parent] * outputs[branch.place]
     for i in range(labels):
-        probabilities[i] = <float>reached[i]
+        probabilities[i] = <float>(reached[branches[i].parent] * outputs[branches[i].place])
+    cdef uint32_t* bits = <uint32_t*>probabilities
+    for i in range(labels):  # the bits of positive floats are in their order, and make vector code
+        bits[i] = min(bits[i], <uint32_t>0x3F800000)
 
 
 cdef inline void apply_layer(const Layer* layer, const float* mean, float* work, float* scores) noexcept nogil:
@@ -95,7 +107,7 @@ cdef inline void apply_layer(const Layer* layer, const float* mean, float* work,
         memcpy(work, mean, sizeof(float) * padded(layer.outputs))
     else:
         _multiply(layer, mean, work)
-    if layer.children == NULL:
+    if layer.branches == NULL:
         memcpy(scores, work, sizeof(float) * layer.scores)
     else:
         _descend(layer, work, scores)

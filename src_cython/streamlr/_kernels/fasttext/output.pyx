@@ -29,6 +29,14 @@ cdef portable_void _apply_portable(
     _apply_to_rows(layer, rows, count, work, scores)
 
 
+def _branches(children, stride):
+    parents, is_right = np.divmod(np.argsort(children), 2)
+    nodes, labels = np.arange(len(children)), len(children) // 2 + 1
+    if (np.sort(children) != nodes).any() or (labels + parents <= nodes).any():
+        raise ValueError("its tree of labels is malformed")
+    return np.column_stack([parents, np.where(is_right, parents, stride + parents)]).astype(np.uint32)
+
+
 @cython.final
 cdef class OutputLayer:
     """`matrix` has a row for each output, or is None if it is folded into the input rows.
@@ -40,7 +48,7 @@ cdef class OutputLayer:
     def __init__(self, size_t width, matrix, children=None):
         cdef Layer* layer = &self.layer
         cdef float[:, ::1] weights = None
-        cdef const uint32_t[::1] nodes = None
+        cdef const uint32_t[:, ::1] branches = None
         layer.width = width
         layer.outputs = layer.scores = width if matrix is None else len(matrix)
         if width == 0 or layer.outputs == 0:
@@ -50,12 +58,9 @@ cdef class OutputLayer:
             columns[:, :layer.outputs] = matrix.T
             layer.weights = &weights[0, 0]
         if children is not None:
-            nodes = np.array(children, np.uint32).reshape(2 * layer.outputs)
-            layer.children, layer.scores = &nodes[0], layer.outputs + 1
-            numbers = np.arange(2 * layer.outputs)
-            if (np.sort(nodes) != numbers).any() or (layer.scores + numbers // 2 <= nodes).any():
-                raise ValueError("its tree of labels is malformed")
-        self._arrays = weights, nodes
+            branches = _branches(children.reshape(2 * layer.outputs), padded(layer.outputs))
+            layer.branches, layer.scores = <const Branch*>&branches[0, 0], layer.outputs + 1
+        self._arrays = weights, branches
 
     @property
     def score_count(self):

@@ -5,139 +5,62 @@ the window's words, which lets their reads from memory overlap.
 """
 
 cimport cython
-from libc.stdint cimport UINT64_MAX, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport UINT64_MAX, int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 
-from ..base.buffers cimport Buffer, Memory, reserve
+from ..base.buffers cimport Memory, reserve
 from ..base.columns cimport Column
 from ..base.simd cimport (
-    avx2_void, count_bits, float8, fold_multiply, load8, load64, lowest_bit, portable_void, prefetch, splat8, store8,
-    top_bits, unlikely, use_avx2,
+    avx2_void, count_bits, load64, lowest_bit, portable_void, prefetch, top_bits, unlikely, use_avx2,
 )
-from .dictionary cimport (
-    KNOWN, LABEL, LONGEST_NGRAM, UNKNOWN, Dictionary, Lookup, character_ngram_rows, find_word, hash_word,
-    is_end_of_line, word_ngram_rows,
-)
+from .cache cimport Cache, WordCache, hash_key, likely_word, remember
+from .characters cimport Characters
+from .dictionary cimport END_OF_LINE, LABEL, LONGEST_NGRAM, UNKNOWN, Dictionary, Lookup, word_ngram_rows
 from .output cimport Layer, OutputLayer, apply_layer, padded, work_bytes
+from .words cimport Key, Matrix, Spelling, Word, add_floats, look_up_words, prefetch_floats, word_at, word_bytes
 
 import numpy as np
-
-from streamlr._kernels.base.buffers import lookup_memory
 
 
 cdef enum:
     WINDOW = 2048  # bytes
     MOST_WORDS = WINDOW // 2 + 2  # that end in a window, with the end of the line
-    MOST_ROWS = 2048  # that are summed at once
     KEY_BYTES = 20  # longer words are not cached
     SLACK = 64  # bytes past a text that are loaded and ignored
 
 
-cdef struct Key:  # a word, padded with zeros, which no word has
-    uint64_t low, high
-    uint32_t tail
-
-
-cdef struct Word:
-    uint64_t low, high  # its Key; nesting one would add padding
-    uint32_t tail
-    uint32_t hash
-    uint16_t rows
-    uint8_t token
-    uint8_t is_last  # it is </s>, after which fastText reads no more
-    float[1] sum  # of its rows; as long as they are
-
-
 cdef struct Scratch:
-    # The cache of recent words, which spares hashing them and summing their character n-grams again.
-    uint8_t* cache
-    size_t word_bytes, cache_mask
-    Word* long_word
-    Buffer* marked
+    Cache cache
     float* total
     float* work
     # Of the text so far.
     size_t row_count, words, unknown_words
     size_t earlier_hashes  # of words before the window, which start n-grams that end in it
     bint has_ended
-    # Of the window.
-    uint32_t[2 * MOST_WORDS + 16] edges  # each word's start and end
+    # Of the window's words.
+    uint32_t[2 * MOST_WORDS + 16] edges  # each one's start and end
     Key[MOST_WORDS] keys
+    uint32_t[MOST_WORDS] key_hashes
     (Word*)[MOST_WORDS] places
     uint32_t[LONGEST_NGRAM + MOST_WORDS] hashes
-    uint32_t[MOST_ROWS] rows
+    uint32_t[MOST_WORDS] rows
+    # Of those that the cache lacks.
+    uint32_t[MOST_WORDS] missing
+    Spelling[MOST_WORDS] spellings
+    Word* new_words
+    Characters characters
 
 
 cdef struct Model:
     Lookup lookup
     Layer layer
-    const float* matrix  # eight floats may be loaded from anywhere in it
+    const float* matrix
 
 
 cdef Key[KEY_BYTES + 2] KEY_MASKS  # by a word's size. The last, for longer words, leaves a key that no word has.
 cdef int _size
 for _size in range(KEY_BYTES + 1):
     memset(&KEY_MASKS[_size], 0xFF, _size)
-
-
-cdef inline void _add_rows(const Model* m, const uint32_t* rows, size_t count, float* total) noexcept nogil:
-    cdef size_t i, j, k = 0, width = m.layer.width
-    cdef float[4] parts = [0, 0, 0, 0]
-    cdef float8[4] sums
-    if width == 1:
-        for i in range(count // 4):
-            for j in range(4):
-                parts[j] += m.matrix[rows[4 * i + j]]
-        for i in range(count - count % 4, count):
-            parts[0] += m.matrix[rows[i]]
-        total[0] += (parts[0] + parts[1]) + (parts[2] + parts[3])
-        return
-    if width > 16:
-        for i in range(count):
-            for j in range((width + 15) // 16):
-                prefetch(m.matrix + rows[i] * width + 16 * j)
-    while k + 32 <= padded(width):
-        for j in range(4):
-            sums[j] = splat8(0)
-        for i in range(count):
-            for j in range(4):
-                sums[j] += load8(m.matrix + rows[i] * width + k + 8 * j)
-        for j in range(4):
-            store8(total + k + 8 * j, load8(total + k + 8 * j) + sums[j])
-        k += 32
-    while k < width:
-        sums[0] = splat8(0)
-        for i in range(count):
-            sums[0] += load8(m.matrix + rows[i] * width + k)
-        store8(total + k, load8(total + k) + sums[0])
-        k += 8
-
-
-cdef inline size_t _summed_floats(size_t width) noexcept nogil:
-    return 1 if width == 1 else padded(width)
-
-
-cdef inline size_t _look_up(const Model* m, Scratch* s, const uint8_t* text, size_t size, Word* word) noexcept nogil:
-    """Fill in all but the key, and return the number of rows. s.marked has room for the text."""
-    cdef size_t count, stop, first = 0, rows = 0
-    cdef uint8_t* marked = <uint8_t*>s.marked.data
-    cdef uint32_t own = 0
-    word.hash, word.is_last = hash_word(text, size), is_end_of_line(text, size)
-    word.token = find_word(&m.lookup, text, size, word.hash, &own)
-    memset(word.sum, 0, sizeof(float) * _summed_floats(m.layer.width))
-    if m.lookup.most_characters and word.token != LABEL and not word.is_last:
-        marked[0], marked[size + 1], marked[size + 2] = b"<", b">", 0
-        memcpy(marked + 1, text, size)
-        while first < size + 2:
-            stop = min(size + 2, first + MOST_ROWS // m.lookup.most_characters)
-            count = character_ngram_rows(&m.lookup, marked, size + 2, first, stop, s.rows)
-            _add_rows(m, s.rows, count, word.sum)
-            first, rows = stop, rows + count
-    if word.token == KNOWN:
-        _add_rows(m, &own, 1, word.sum)
-        rows += 1
-    word.rows = rows
-    return rows
 
 
 cdef inline size_t _find_edges(
@@ -167,95 +90,125 @@ cdef inline size_t _find_edges(
     return count
 
 
-cdef inline void _add_words(
-    const Model* m, Scratch* s, const uint8_t* text, size_t count, size_t floats
+cdef inline void _place_words(
+    const Model* m, Scratch* s, const uint8_t* text, size_t count, size_t width
 ) noexcept nogil:
-    """Add the rows of the words that s.edges marks, and of the word n-grams that end in them."""
-    cdef size_t i, k, size, rows, row_count = 0, unknown = 0, hashes = s.earlier_hashes
+    """Point s.places at each word, in the cache or else in s.new_words."""
+    cdef size_t i, j, missing = 0
     cdef const uint8_t* start
     cdef const Key* mask
+    cdef Cache cache = s.cache
     cdef Key key
     cdef Word* word
-    cdef float single = 0
-    cdef bint is_long
     for i in range(count):
-        start, size = text + s.edges[2 * i], s.edges[2 * i + 1] - s.edges[2 * i]
-        mask = &KEY_MASKS[min(size, <size_t>KEY_BYTES + 1)]
+        start = text + s.edges[2 * i]
+        mask = &KEY_MASKS[min(s.edges[2 * i + 1] - s.edges[2 * i], <uint32_t>KEY_BYTES + 1)]
         key = Key(load64(start) & mask.low, load64(start + 8) & mask.high, load64(start + 16) & mask.tail)
-        k = fold_multiply(key.low ^ 0xA0761D64F8BD64FFULL, (key.high + key.tail) ^ 0xE7037ED1FEB428DBULL)
-        s.keys[i], s.places[i] = key, <Word*>(s.cache + (k & s.cache_mask) * s.word_bytes)
-        prefetch(s.places[i])
+        s.keys[i], s.key_hashes[i] = key, hash_key(key)
+        prefetch(cache.slots + (s.key_hashes[i] & cache.slot_mask))
+    for i in range(count):
+        s.places[i] = likely_word(&cache, s.key_hashes[i], width)
+        prefetch_floats(<const float*>s.places[i], word_bytes(width) // sizeof(float))
     for i in range(count):
         word, key = s.places[i], s.keys[i]
-        rows = word.rows
-        is_long = key.low == 0
-        if unlikely((word.low ^ key.low) | (word.high ^ key.high) | (word.tail ^ key.tail) | is_long):
-            if is_long:
-                word = s.long_word
-            word.low, word.high, word.tail = key.low, key.high, key.tail
-            rows = _look_up(m, s, text + s.edges[2 * i], s.edges[2 * i + 1] - s.edges[2 * i], word)
-        if unlikely(word.token == LABEL):
+        s.missing[missing] = i
+        missing += ((word.low ^ key.low) | (word.high ^ key.high) | (word.tail ^ key.tail) | (key.low == 0)) != 0
+    for j in range(missing):
+        i = s.missing[j]
+        s.spellings[j] = Spelling(text + s.edges[2 * i], s.edges[2 * i + 1] - s.edges[2 * i])
+        s.places[i] = word = word_at(s.new_words, j, width)
+        word.low, word.high, word.tail = s.keys[i].low, s.keys[i].high, s.keys[i].tail
+    look_up_words(&m.lookup, Matrix(m.matrix, width), &s.characters, s.spellings, missing, s.new_words)
+    remember(&cache, s.new_words, missing, width)
+
+
+cdef inline void _add_words(
+    const Model* m, Scratch* s, const uint8_t* text, size_t count, size_t width
+) noexcept nogil:
+    """Add the rows of the words that s.edges marks, and of the word n-grams that end in them."""
+    cdef size_t i, rows = 0, unknown = 0, hashes = s.earlier_hashes
+    cdef uint32_t token
+    cdef const Word* word
+    cdef float single = 0  # in a register, where a row is one number
+    _place_words(m, s, text, count, width)
+    for i in range(count):
+        word = s.places[i]
+        token = word.rows_and_token & 3
+        if unlikely(token == LABEL):
             continue
-        if floats == 1:
+        if width == 1:
             single += word.sum[0]
-        for k in range(floats // 8):
-            store8(s.total + 8 * k, load8(s.total + 8 * k) + load8(&word.sum[0] + 8 * k))
-        row_count += rows
+        else:
+            add_floats(s.total, word.sum, width)
+        rows += word.rows_and_token >> 2
+        unknown += token == UNKNOWN
         s.hashes[hashes] = word.hash
         hashes += 1
-        if unlikely(word.is_last):
+        if unlikely(token == END_OF_LINE):
             s.has_ended = True
             break
-        unknown += word.token == UNKNOWN
     s.total[0] += single
-    s.row_count += row_count
-    s.words += hashes - s.earlier_hashes
+    s.row_count += rows
+    s.words += hashes - s.earlier_hashes - s.has_ended
     s.unknown_words += unknown
-    _add_word_ngrams(m, s, hashes)
+    _add_word_ngrams(m, s, hashes, width)
 
 
-cdef inline void _add_word_ngrams(const Model* m, Scratch* s, size_t hashes) noexcept nogil:
-    cdef size_t length, first, count
+cdef inline void _add_word_ngrams(const Model* m, Scratch* s, size_t hashes, size_t width) noexcept nogil:
+    cdef size_t i, length, first, count
+    cdef float single = 0
     for length in range(2, <size_t>m.lookup.word_ngrams + 1):
         first = s.earlier_hashes - min(s.earlier_hashes, length - 1)
         if length == 2:  # a constant lets the compiler drop the inner loop
             count = word_ngram_rows(&m.lookup, s.hashes + first, hashes - first, 2, s.rows)
         else:
             count = word_ngram_rows(&m.lookup, s.hashes + first, hashes - first, length, s.rows)
-        _add_rows(m, s.rows, count, s.total)
+        if width == 1:
+            for i in range(count):
+                single += m.matrix[s.rows[i]]
+        else:
+            for i in range(count):
+                prefetch_floats(m.matrix + s.rows[i] * width, width)
+            for i in range(count):
+                add_floats(s.total, m.matrix + s.rows[i] * width, width)
         s.row_count += count
+    s.total[0] += single
     s.earlier_hashes = min(hashes, <size_t>m.lookup.word_ngrams - 1)
     memmove(s.hashes, s.hashes + hashes - s.earlier_hashes, sizeof(uint32_t) * s.earlier_hashes)
 
 
-cdef uint8_t[4 + SLACK] END_OF_LINE
-memcpy(END_OF_LINE, b"</s>", 4)
+cdef uint8_t[4 + SLACK] LAST_WORD  # which fastText adds to every text
+memcpy(LAST_WORD, b"</s>", 4)
+
+
+cdef inline void _add_text(
+    const Model* m, Scratch* s, const uint8_t* text, size_t size, size_t width, bint avx2
+) noexcept nogil:
+    cdef size_t edges = 0, start = 0
+    while not s.has_ended:
+        if start <= size:
+            edges = _find_edges(text, start, size, s.edges, edges, avx2)
+        else:
+            text, s.edges[0], s.edges[1], edges = LAST_WORD, 0, 4, 2
+        _add_words(m, s, text, edges // 2, width)
+        if edges % 2:
+            s.edges[0] = s.edges[edges - 1]
+        edges %= 2
+        start += WINDOW
 
 
 cdef inline void _score(
     const Model* m, Scratch* s, const uint8_t* text, size_t size, float* scores, bint avx2
 ) noexcept nogil:
-    cdef size_t i, edges = 0, start = 0, floats = _summed_floats(m.layer.width)
+    cdef size_t i, width = m.layer.width
     s.row_count = s.words = s.unknown_words = s.earlier_hashes = s.has_ended = 0
-    memset(s.total, 0, sizeof(float) * padded(m.layer.width))
-    while not s.has_ended:
-        if start > size:
-            text, s.edges[0], s.edges[1], edges = END_OF_LINE, 0, 4, 2
-        else:
-            edges = _find_edges(text, start, size, s.edges, edges, avx2)
-        if floats == 1:  # as a constant, for the commonest model
-            _add_words(m, s, text, edges // 2, 1)
-        else:
-            _add_words(m, s, text, edges // 2, floats)
-        if text == END_OF_LINE:
-            break
-        if edges % 2:
-            s.edges[0] = s.edges[edges - 1]
-        edges %= 2
-        start += WINDOW
-    s.words -= s.has_ended
+    memset(s.total, 0, sizeof(float) * padded(width))
+    if width == 1:  # as a constant, the width of two labels makes far better loops
+        _add_text(m, s, text, size, 1, avx2)
+    else:
+        _add_text(m, s, text, size, width, avx2)
     cdef float factor = 1.0 / max(s.row_count, <size_t>1)
-    for i in range(m.layer.width):
+    for i in range(width):
         s.total[i] *= factor
     apply_layer(&m.layer, s.total, s.work, scores)
 
@@ -272,34 +225,31 @@ cdef portable_void _score_portable(
 
 @cython.final
 cdef class _Worker:
-    """What one thread needs. A word's sum is the same whether it is cached or not, so the scores are too."""
+    """What one thread needs."""
 
     cdef Scratch scratch
     cdef object _arrays
-    cdef Memory marked, padded_text
+    cdef Memory padded_text
 
-    def __init__(self, size_t width, size_t work, size_t cache_bytes):
-        cdef Scratch* s = &self.scratch
-        s.word_bytes = (sizeof(Word) + sizeof(float) * (_summed_floats(width) - 1) + 31) // 32 * 32
-        s.cache_mask = (1 << (int(cache_bytes // s.word_bytes or 1).bit_length() - 1)) - 1
-        cdef float[::1] cache = lookup_memory((s.cache_mask + 1) * s.word_bytes // sizeof(float))
-        cdef uint8_t[::1] long_word = np.zeros(s.word_bytes, np.uint8)
+    def __init__(self, size_t width, size_t work):
+        cdef float[::1] new_words = np.zeros(MOST_WORDS * word_bytes(width) // sizeof(float), np.float32)
         cdef float[::1] floats = np.zeros(padded(width) + work // sizeof(float), np.float32)
-        self._arrays, self.marked, self.padded_text = (cache, long_word, floats), Memory(), Memory()
-        s.cache, s.long_word, s.marked = <uint8_t*>&cache[0], <Word*>&long_word[0], &self.marked.buffer
-        s.total, s.work = &floats[0], &floats[padded(width)]
+        self._arrays, self.padded_text = (new_words, floats), Memory()
+        self.scratch.new_words = <Word*>&new_words[0]
+        self.scratch.total, self.scratch.work = &floats[0], &floats[padded(width)]
 
 
 @cython.final
 cdef class FastTextKernel:
-    """Any number of threads may share one. Each gets a cache of at most `cache_bytes`, which later calls reuse.
+    """Any number of threads may share one. The 32 bytes after `matrix` must be readable.
 
-    The 32 bytes after `matrix` must be readable.
+    A word's sum is the same whether it is cached or not, so the scores are too.
     """
 
     cdef Model model
     cdef object _parts
     cdef list _idle_workers
+    cdef WordCache _cache
     cdef size_t _cache_bytes
 
     def __init__(self, Dictionary dictionary, const float[:, ::1] matrix, OutputLayer layer, size_t cache_bytes):
@@ -312,12 +262,16 @@ cdef class FastTextKernel:
         try:
             return self._idle_workers.pop()
         except IndexError:
-            return _Worker(self.model.layer.width, work_bytes(&self.model.layer), self._cache_bytes)
+            return _Worker(self.model.layer.width, work_bytes(&self.model.layer))
 
     def score_texts(self, Column texts, int32_t[:, ::1] word_counts=None):
         """word_counts[row] gets the row's words, and how many of them the dictionary lacks."""
         cdef _Worker worker = self._take_worker()
         cdef Scratch* s = &worker.scratch
+        if self._cache is None or self._cache.is_full():  # a new one follows a change of language
+            self._cache = WordCache(self.model.layer.width, self._cache_bytes)
+        cdef WordCache cache = self._cache  # kept alive while this call uses it
+        s.cache = cache.cache
         cdef const uint8_t* text
         cdef const uint8_t* end = texts.base + texts._data.shape[0]
         cdef Py_ssize_t i
@@ -333,7 +287,6 @@ cdef class FastTextKernel:
                         raise ValueError("a text has 2 GiB or more")
                 if <size_t>(end - text) < size + SLACK:
                     text = <const uint8_t*>memcpy(reserve(&worker.padded_text.buffer, size + SLACK), text, size)
-                reserve(s.marked, size + SLACK)
                 if use_avx2:
                     _score_avx2(&self.model, s, text, size, &out[i, 0])
                 else:
@@ -342,3 +295,15 @@ cdef class FastTextKernel:
                     word_counts[i, 0], word_counts[i, 1] = s.words, s.unknown_words
         self._idle_workers.append(worker)
         return scores
+
+    def word_sum(self, bytes word):
+        """The sum of a word's rows, and their number. None for a label."""
+        cdef _Worker worker = self._take_worker()
+        cdef Word* found = worker.scratch.new_words
+        cdef Matrix matrix = Matrix(self.model.matrix, self.model.layer.width)
+        cdef Spelling spelling = Spelling(word, len(word))
+        look_up_words(&self.model.lookup, matrix, &worker.scratch.characters, &spelling, 1, found)
+        result = np.array(<float[:matrix.width]>found.sum, float), found.rows_and_token >> 2
+        is_label = found.rows_and_token & 3 == LABEL
+        self._idle_workers.append(worker)
+        return None if is_label else result
