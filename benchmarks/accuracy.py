@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_union
 from sklearn.svm import LinearSVC
 
 import streamlr
@@ -49,8 +50,11 @@ def _vw(train: Rows, test: Rows, work: Path) -> float:
     return _percent(measuring.vw_answers(work / "output", numbers), test)
 
 
-def _linear_svc(train: Rows, test: Rows) -> float:
+def _linear_svc(train: Rows, test: Rows, with_characters: bool) -> float:
     vectorizer = TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\S+", lowercase=False, sublinear_tf=True)
+    if with_characters:
+        characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2, sublinear_tf=True)
+        vectorizer = make_union(vectorizer, characters)
     known, unknown = vectorizer.fit_transform(text for _, text in train), vectorizer.transform(text for _, text in test)
     models = (LinearSVC(C=cost, random_state=0).fit(known, [label for label, _ in train]) for cost in (0.3, 1, 3))
     return max(_percent(model.predict(unknown), test) for model in models)
@@ -82,7 +86,8 @@ def main() -> None:
                 [(label, peer_words(text, signs=True)) for label, text in rows] for rows in (read_rows(path), test)
             )
             random.Random(1).shuffle(train)
-            column["tf-idf and LinearSVC, best of three C"] = _linear_svc(train, test)
+            column["tf-idf and LinearSVC, best of three C"] = _linear_svc(train, test, False)
+            column["The same on words and characters"] = _linear_svc(train, test, True)
             column["Vowpal Wabbit, 5 passes"] = _vw(train, test, work)
             column["fastText, 25 epochs"] = _fasttext(options.fasttext, train, test, work)
         columns.append(column | {"streamlr's calibration error, %": 100 * error})

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 ACCURACY_SETS = ["yelp_polarity", "yelp_stars", "imdb", "sst2", "mr", "trec", "banking77", "20ng", "ag_news_small"]
+ACCURACY_SETS += ["ohsumed", "tweet_emotion"]
 _CYRILLIC = str.maketrans(
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ", "абцдефгхийклмнопщрстувшжызАБЦДЕФГХИЙКЛМНОПЩРСТУВШЖЫЗ"
 )

@@ -20,6 +20,7 @@ from streamlr.options import Recipe
 from streamlr.reading.labels import Batch, Targets
 from streamlr.training.learner import Learner
 from streamlr.training.packing import Packer
+from streamlr.training.tree.nodes import LOSS as NODE_LOSS
 from tests import twins
 from tests.support import index_of
 
@@ -29,6 +30,7 @@ KINDS = {
     for loss in ("logistic", "hinge", "perceptron")
     for name, labels, multi_label in (("two classes", 2, False), ("three classes", 3, False), ("multi-label", 3, True))
 }
+KINDS |= {"a tree's node": ({"multi_label": True}, 11)}
 KINDS |= {"19 classes": ({}, 19), "rating": ({"loss": "squared"}, 0), "soft labels": ({"soft_labels": True}, 2)}
 
 # Half of the texts have enough features for the loops that take eight or sixteen at a time.
@@ -55,6 +57,7 @@ class Problem:
     scales: np.ndarray
     batch: Batch
     parameters: np.ndarray  # a row for each feature and dimension, then the bias
+    loss: str | None = None  # in place of the recipe's
     unused: int = 0  # features that come before the others, and are in no row
 
     @cached_property
@@ -81,7 +84,7 @@ class Problem:
     def learner(self, parameters):
         packer, features = self.packer, len(self.scales)
         learner = Learner(
-            packer.recipe, packer.head, np.append(np.ones(self.unused), self.scales**2), len(packer.centre)
+            packer.recipe, packer.head, np.append(np.ones(self.unused), self.scales**2), len(packer.centre), self.loss
         )
         learner.table[self.unused :, 1:] = parameters[:features] * self.scales[:, None]
         learner.dense[:], learner.bias[:] = parameters[features:-1].T, parameters[-1]
@@ -133,6 +136,7 @@ def problems(draw, kind, indexes, most_rows, **penalties):
         draw(arrays(float, len(keys), elements=st.floats(0.25, 0.75))),
         draw_batch(draw, head, rows),
         draw(arrays(float, (len(keys) + len(centre) + 1, head.outputs), elements=weights)),
+        NODE_LOSS if "node" in kind else None,
     )
 
 
@@ -171,7 +175,7 @@ def test_an_epoch_equals_the_twin(each_path, indexes, kind, data, unused):
     for row, target in enumerate(problem.targets):
         assume(not is_near_a_kink(problem, expected, row, distance=1e-3))
         step = [problem.matrix[row]], [target], [problem.batch.weights[row]], expected[:-1], expected[-1], [rates[row]]
-        expected = np.vstack(twins.sgd(*step, recipe.loss, recipe.l2))
+        expected = np.vstack(twins.sgd(*step, problem.loss or recipe.loss, recipe.l2))
     np.testing.assert_allclose(problem.after(0.05, 0.02), expected, atol=2e-5, rtol=1e-4)
 
 

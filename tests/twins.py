@@ -105,6 +105,8 @@ def loss_and_gradient(loss, scores, target, cost=1.0):
         margins = signs * scores
         if loss == "logistic":
             return np.logaddexp(0, -margins).sum(), -signs / (1 + np.exp(margins))
+        if loss == "squared hinge":
+            return np.square(np.maximum(0, 1 - margins)).sum() / 2, -signs * np.maximum(0, 1 - margins)
         return np.maximum(0, margin_wanted - margins).sum(), -signs * (margins <= margin_wanted)
     truth = np.eye(len(scores))[target]
     if loss == "logistic":

@@ -47,7 +47,7 @@ class Head(ABC):
         self.labels = tuple(labels)
         if len(labels) not in self.label_counts or not all(type(label) is str for label in labels):
             raise ValueError("it has the wrong labels for its kind")
-        slopes = self.outputs if self.ranks_every_label else 1
+        slopes = self._slope_count
         self.calibration = calibration or Calibration(np.ones(slopes), np.zeros(slopes))
         if len(self.calibration.slopes) != slopes:
             raise ValueError("its calibration does not fit its labels")
@@ -61,6 +61,10 @@ class Head(ABC):
     @property
     def outputs(self) -> int:
         return len(self.labels)
+
+    @property
+    def _slope_count(self) -> int:
+        return self.outputs
 
     @property
     def width(self) -> int:
@@ -85,14 +89,13 @@ class Head(ABC):
             "labels": list(self.labels),
             "slopes": slopes,
             "offsets": offsets,
-            "damping": self.calibration.damping,
-            "bend": self.calibration.bend,
+            "shape": self.calibration.shape,
         }
 
     @classmethod
     def from_facts(cls, facts: dict[str, Any]) -> Self:
         head = cls(
-            list(facts["labels"]), Calibration(facts["slopes"], facts["offsets"], facts["damping"], facts["bend"])
+            list(facts["labels"]), Calibration(facts["slopes"], facts["offsets"], **facts["shape"])
         )
         if facts.keys() != head.as_facts().keys():
             raise ValueError("its head has facts that this streamlr does not know")
@@ -171,7 +174,7 @@ class Head(ABC):
         if len(outputs) < self.outputs:
             offsets[:] = np.mean(old.calibration.offsets * factors)
         slopes[outputs], offsets[outputs] = old.calibration.slopes, old.calibration.offsets * factors
-        return self.with_calibration(Calibration(slopes, offsets, old.calibration.damping, old.calibration.bend))
+        return self.with_calibration(Calibration(slopes, offsets, **old.calibration.shape))
 
     def centred(self, mean_value: float) -> Self:
         """For training on rows with this mean number."""
@@ -213,11 +216,11 @@ class Head(ABC):
     def calibrated(self, rows: Evidence, earlier_rows: int = 0) -> Self:
         """So that the probabilities of held-out rows come true. The present calibration rests on `earlier_rows`."""
 
-        def probabilities(calibration: Calibration) -> np.ndarray:
-            return self.with_calibration(calibration).output_values(rows.scores)
+        def probabilities(calibration: Calibration, scores: np.ndarray) -> np.ndarray:
+            return self.with_calibration(calibration).output_values(scores)
 
         return self.with_calibration(
-            fit_calibration(self.calibration, rows, probabilities, self.is_softmax, earlier_rows, not self.is_exclusive)
+            fit_calibration(self.calibration, rows, probabilities, self.is_softmax, earlier_rows, self.outputs > 1 and not self.is_exclusive)
         )
 
     def _cross_entropy(self, wanted: np.ndarray, given: np.ndarray) -> float:

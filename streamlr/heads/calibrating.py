@@ -17,9 +17,12 @@ _OWN_DEVIATIONS = {True: np.array([[0.02], [0.3]]), False: np.array([[0.25], [0.
 _INFORMATION_PER_ROW = np.array([[0.2], [0.1]])  # about what a row tells of each
 _MOST_ROUNDS, _MOST_HALVINGS, _LONGEST_STEP = 30, 8, 2
 _DAMPINGS, _DAMPING_DEVIATION = (0.0, 0.2, 0.4, 0.6, 0.8), 0.5
-_BENDS, _BEND_DEVIATION = (0.2, 0.4, 0.55, 0.7), 0.2
+_SHAPE_STEPS, _SHAPE_DEVIATION, _MOST_BEND, _SHAPE_SCORES = {"bend": 0.22, "lead": 0.25}, 0.3, 0.7, 1 << 17
 _PROBE, _RESCALING_DEVIATION = 0.15, 0.1  # of the log slope
 _LEAST_GAIN = 0.05  # nats over all rows
+
+
+Probabilities = Callable[[Calibration, np.ndarray], np.ndarray]  # of rows with these scores
 
 
 class Evidence(NamedTuple):
@@ -57,7 +60,7 @@ class _Problem:
         self,
         start: Calibration,
         rows: Evidence,
-        probabilities: Callable[[Calibration], np.ndarray],
+        probabilities: Probabilities,
         is_softmax: bool,
         earlier_rows: int,
     ) -> None:
@@ -72,12 +75,12 @@ class _Problem:
     def at(self, changes: np.ndarray) -> _Point:
         log_factors, shifts = changes[:, :1] + changes[:, 1:]
         calibration = self._start.changed(np.exp(log_factors), shifts)
-        given, wanted = self._probabilities(calibration), self._rows.wanted
+        given, wanted = self._probabilities(calibration, self._rows.scores), self._rows.wanted
         likelihoods = wanted * np.log(given + 1e-300)
         if not self._is_softmax:
             likelihoods += (1 - wanted) * np.log(1 - given + 1e-16)
         objective = (self._precisions * changes**2).sum() / 2 - (self._weights * likelihoods).sum()
-        objective += (calibration.bend / _BEND_DEVIATION) ** 2 / 2
+        objective += (calibration.bend**2 + calibration.lead**2) / _SHAPE_DEVIATION**2 / 2
         return _Point(changes, calibration, given, float(objective))
 
     def step(self, point: _Point, is_shared: bool) -> np.ndarray:
@@ -111,12 +114,12 @@ class _Problem:
         return point
 
 
-def _damped(start: Calibration, rows: Evidence, probabilities: Callable[[Calibration], np.ndarray]) -> Calibration:
+def _damped(start: Calibration, rows: Evidence, probabilities: Probabilities) -> Calibration:
     """The damping, and the slope with it, under which the best label's probability comes true most nearly."""
     weights, numbers = _effective_weights(rows), np.arange(len(rows.weights))
 
     def loss(calibration: Calibration) -> float:
-        given = probabilities(calibration)
+        given = probabilities(calibration, rows.scores)
         best = numbers, given.argmax(axis=1)
         likelihoods = np.where(rows.wanted[best], given[best], 1 - given[best])
         change = np.log(calibration.slopes[0] / centred.slopes[0])
@@ -135,15 +138,34 @@ def _damped(start: Calibration, rows: Evidence, probabilities: Callable[[Calibra
     return min(found, key=lambda pair: pair[0])[1]
 
 
+def _bent(start: Calibration, rows: Evidence, probabilities: Probabilities) -> Calibration:
+    """The bend and the lead, each raised by steps for as long as that helps."""
+    rows = Evidence(*(np.ascontiguousarray(part[:: 1 + rows.scores.size // _SHAPE_SCORES]) for part in rows))
+    changes = np.zeros((2, 1 + rows.scores.shape[1]))
+
+    def solved(shape: dict[str, float]) -> _Point:
+        return _Problem(start.changed(**shape), rows, probabilities, False, 0).solved(changes, is_shared=True)
+
+    best, steps = solved({}), dict(_SHAPE_STEPS)
+    while steps:
+        for name, step in list(steps.items()):
+            shape = best.calibration.shape | {name: best.calibration.shape[name] + step}
+            if shape["bend"] <= _MOST_BEND and (point := solved(shape)).objective < best.objective:
+                best, changes = point, point.changes
+            else:
+                del steps[name]
+    return best.calibration
+
+
 def fit_calibration(
     start: Calibration,
     rows: Evidence,
-    probabilities: Callable[[Calibration], np.ndarray],
+    probabilities: Probabilities,
     is_softmax: bool,
     earlier_rows: int,
     may_bend: bool,
 ) -> Calibration:
-    """`start` rests on `earlier_rows` rows. `probabilities` gives those of the rows under a calibration."""
+    """`start` rests on `earlier_rows` rows."""
     outputs = rows.scores.shape[1]
     problem = _Problem(start, rows, probabilities, is_softmax, earlier_rows)
     point = problem.solved(np.zeros((2, 1 + outputs)), is_shared=True)
@@ -153,11 +175,8 @@ def fit_calibration(
     if outputs > 1:
         point = problem.solved(point.changes, is_shared=False)
     if may_bend and not earlier_rows:
-        for bend in _BENDS:
-            bent = _Problem(start.changed(bend=bend), rows, probabilities, False, 0).solved(point.changes, True)
-            if bent.objective >= point.objective:
-                break
-            point = bent
+        problem = _Problem(_bent(point.calibration, rows, probabilities), rows, probabilities, False, 0)
+        point = problem.solved(np.zeros_like(point.changes), is_shared=True)
     return point.calibration
 
 

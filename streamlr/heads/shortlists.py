@@ -1,4 +1,4 @@
-"""The heads of a label tree, whose scores are each row's likeliest labels. One slope and offset serve all labels."""
+"""The heads of a label tree, whose scores are each row's likeliest labels."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -14,7 +14,6 @@ from streamlr.heads.multi_label import MultiLabel
 from streamlr.options import MAX_LABELS, SHORTLIST, Recipe
 from streamlr.reading.labels import Batch
 
-_CALIBRATED_RANKS = 10  # further down, nearly all labels are wrong, and would outweigh those that people use
 _FIRST_OFFSET = 4.0  # about what held-out rows give
 _NEARLY_CERTAIN = -1e-7  # as the logarithm of a probability
 
@@ -43,7 +42,13 @@ class _Shortlists(Head):
         return label, 1.0, 0.0
 
     def continuing(self, old: Head) -> Self:
-        return self.with_calibration(old.calibration)
+        own = old.calibration
+        slopes, offsets = (np.pad(some, (0, self._slope_count - len(some)), "edge") for some in (own.slopes, own.offsets))
+        return self.with_calibration(Calibration(slopes, offsets, **own.shape))
+
+    @property
+    def _slope_count(self) -> int:
+        return 1 if self.is_exclusive else self.width
 
     def shifted(self, shifts: np.ndarray) -> Self:
         return self  # a tree has no class weights
@@ -87,12 +92,13 @@ class TreeClasses(_Shortlists, Classes):
 
 
 def _log_odds(scores: np.ndarray) -> np.ndarray:
-    """As one column."""
-    logarithms = np.minimum(scores["score"], _NEARLY_CERTAIN).reshape(-1, 1)
+    logarithms = np.minimum(scores["score"], _NEARLY_CERTAIN)
     return logarithms - np.log(-np.expm1(logarithms))
 
 
 class TreeMultiLabel(_Shortlists, MultiLabel):
+    """Its slopes and offsets belong to the places of the shortlist, not to labels."""
+
     kind = "multi-label tree"
     limits = f"A tree ranks {SHORTLIST} labels for each row, so log loss, ROC AUC and average precision are left out."
     gated_metrics = _Shortlists.gated_metrics - {"log_loss"}
@@ -102,14 +108,12 @@ class TreeMultiLabel(_Shortlists, MultiLabel):
         return bool(recipe.tree and recipe.multi_label)
 
     def answers(self, scores: np.ndarray) -> Answers:
-        values = self.calibration.sigmoids(_log_odds(scores))[0].reshape(scores.shape)
+        values = np.minimum.accumulate(self.calibration.sigmoids(_log_odds(scores))[0], axis=1)  # the order stays
         return Answers(values, scores["label"][:, 0].copy(), scores["label"])
 
     def calibrated(self, rows: Evidence, earlier_rows: int = 0) -> Self:
-        scores, wanted = rows.scores[:, :_CALIBRATED_RANKS], rows.wanted[:, :_CALIBRATED_RANKS]
-        pairs = Evidence(_log_odds(scores), wanted.reshape(-1, 1), np.repeat(rows.weights, scores.shape[1]))
+        def probabilities(calibration: Calibration, log_odds: np.ndarray) -> np.ndarray:
+            return calibration.sigmoids(log_odds)[0]
 
-        def probabilities(calibration: Calibration) -> np.ndarray:
-            return calibration.sigmoids(pairs.scores)[0]
-
-        return self.with_calibration(fit_calibration(self.calibration, pairs, probabilities, False, earlier_rows, True))
+        evidence = rows._replace(scores=_log_odds(rows.scores))
+        return self.with_calibration(fit_calibration(self.calibration, evidence, probabilities, False, earlier_rows, True))

@@ -77,15 +77,14 @@ class LabelTree(NamedTuple):
             nodes = parents[nodes]
         return found
 
-    def joined(self, other: "LabelTree") -> tuple["LabelTree", np.ndarray, np.ndarray]:
-        """Both under one root, and where the nodes of each are there."""
+    def joined(self, other: "LabelTree") -> tuple["LabelTree", np.ndarray]:
+        """Both under one root, and the numbers that this tree's nodes have there."""
         depths = [np.searchsorted(tree.level_edges(), np.arange(tree.size), "right") for tree in (self, other)]
         order = np.argsort(np.append(depths[0], depths[1][1:]), kind="stable")
         children = np.append(np.diff(self.edges), np.diff(other.edges)[1:])
         children[0] += len(other.children(0))
         tree = LabelTree.of_counts(children[order], np.append(self.labels, other.labels[1:])[order])
-        numbers = np.argsort(order)
-        return tree, numbers[: self.size], np.append(0, numbers[self.size :])
+        return tree, np.argsort(order)[: self.size]
 
     def expect_sound(self, labels: int) -> None:
         edges, is_leaf = self.edges.astype(np.int64), self.labels >= 0

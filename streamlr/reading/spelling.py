@@ -5,15 +5,17 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from streamlr.errors import quoted
 from streamlr.reading.layout import Layout
 
-NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+NUMBER = re.compile(r"[-+]?(?:\d++\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 PLACEHOLDERS = {"none", "null", "nan", "n/a", "na", "#n/a", "<na>", "\\n", "?", "-", "inf", "infinity"}
 PLACEHOLDERS |= {"#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
 CELL_SEPARATOR = b"\x1f"  # between the cells of several label columns
+_REMEMBERED_LABELS = 1 << 15  # each chunk brings the same ones again
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:\.0*)?", re.ASCII)
 _FRACTION = re.compile(r"\+?(-?\d+\.\d*?[1-9])0{2,}", re.ASCII)  # "1.10" may be a code; "1.500000" is not
 _MARKS = dict.fromkeys(("1", "true", "yes", "y", "x"), True) | dict.fromkeys(
@@ -22,6 +24,7 @@ _MARKS = dict.fromkeys(("1", "true", "yes", "y", "x"), True) | dict.fromkeys(
 _PRINTED_MEMBER = r"""(?:np\.\w+\()?(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([-+.\d]+|True|False))\)?"""
 
 
+@lru_cache(_REMEMBERED_LABELS)
 def standard_label(text: str, exact: bool = False) -> str:
     """Unless `exact`, a number has one spelling: 1.0 and +1 are 1."""
     text = unicodedata.normalize("NFC", text.strip().strip("\ufeff\u200b"))
@@ -33,6 +36,7 @@ def standard_label(text: str, exact: bool = False) -> str:
     return number[1] if number else text
 
 
+@lru_cache(_REMEMBERED_LABELS)
 def folded(label: str) -> str:
     """What labels share that differ only in letter case, in the width of their letters, or by a last full stop."""
     key = unicodedata.normalize("NFKC", label).casefold()

@@ -78,17 +78,17 @@ def _plan(job: Job, problem: Problem) -> tuple[LabelTree, OldNodes | None, list[
     old, old_labels = problem.inheritance.start.scorer, problem.inheritance.label_numbers(job.head)
     assert isinstance(old, TreeScorer)
     old_tree = old.tree._replace(labels=np.where(old.tree.labels < 0, -1, old_labels[old.tree.labels]))
-    tree, numbers, _ = old_tree.joined(
+    tree, numbers = old_tree.joined(
         LabelTree.balanced(clustered(problem, np.setdiff1d(labels, old_labels), threads))
     )
     children, kept = tree.children(0), len(old_tree.children(0))
     groups = [(children[:kept], blocks)]
     if children[kept:]:
-        groups.append((children[kept:], mixed([*blocks, *_stand_ins(job, problem)], job, problem.packer.recipe)))
+        groups.append((children[kept:], _mixed([*blocks, *_stand_ins(job, problem)], job, problem.packer.recipe)))
     return tree, OldNodes(old, problem, numbers, tree.size), groups
 
 
-def mixed(blocks: list[Block], job: Job, recipe: Recipe) -> list[Block]:
+def _mixed(blocks: list[Block], job: Job, recipe: Recipe) -> list[Block]:
     rows, size = sum(block.rows for block in blocks), sum(block.size for block in blocks)
     stream = chain.from_iterable(block.stream() for block in blocks)
     return shuffled(stream, rows, size, seed_for(recipe.seed, Use.DEALING), job.corpus.new_spill)

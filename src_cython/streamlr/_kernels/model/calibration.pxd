@@ -4,7 +4,7 @@ cimport cython
 @cython.final
 cdef class Calibration:
     cdef readonly object slopes, offsets
-    cdef readonly double damping, bend
+    cdef readonly double damping, bend, lead
     cdef const double[::1] _slopes, _offsets
 
     cdef inline double logit(self, const float* scores, size_t output, double factor) noexcept nogil:

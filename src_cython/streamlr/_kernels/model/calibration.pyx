@@ -15,19 +15,26 @@ cdef class Calibration:
 
     Scores that lie far apart overstate the evidence. So a row's slopes are divided by the spread of its scores, to
     the power of `damping`. Labels that are not exclusive are often left off rows that deserve them, so their logits
-    rise more slowly past 0, by the share `bend`. Each way of making probabilities also gives every row's best label.
+    rise more slowly past 0, by the share `bend`; but most rows have some label, so the best one's gains `lead`.
+
+    Each way of making probabilities also gives every row's best label.
     """
 
-    def __init__(self, slopes, offsets, double damping=0, double bend=0):
-        self.damping, self.bend = damping, bend
+    def __init__(self, slopes, offsets, double damping=0, double bend=0, double lead=0):
+        self.damping, self.bend, self.lead = damping, bend, lead
         self._slopes = self.slopes = np.array(slopes, np.float64)
         self._offsets = self.offsets = np.array(offsets, np.float64)
-        is_finite = (np.abs(np.append(self.slopes, self.offsets)) < 1e30).all() and 0 <= damping < 1 and 0 <= bend < 1
-        if not (len(self.slopes) == len(self.offsets) > 0 and is_finite and self.slopes.min() > 0):
+        is_finite = (np.abs(np.append(self.slopes, self.offsets)) < 1e30).all()
+        has_shape = 0 <= damping < 1 and 0 <= bend < 1 and 0 <= lead < 100
+        if not (len(self.slopes) == len(self.offsets) > 0 and is_finite and has_shape and self.slopes.min() > 0):
             raise ValueError("its calibration is malformed")
 
+    @property
+    def shape(self):
+        return {"damping": self.damping, "bend": self.bend, "lead": self.lead}
+
     def __reduce__(self):
-        return Calibration, (self.slopes, self.offsets, self.damping, self.bend)
+        return Calibration, (self.slopes, self.offsets, self.damping, self.bend, self.lead)
 
     cdef double _row_factor(self, const float* scores) noexcept nogil:
         cdef size_t k, outputs = self._slopes.shape[0]
@@ -64,10 +71,9 @@ cdef class Calibration:
             return self.logit(scores, 0, 1) >= 0
         return self._best(scores, self._row_factor(scores))
 
-    def changed(self, factors=1.0, shifts=0.0, damping=None, bend=None):
+    def changed(self, factors=1.0, shifts=0.0, **shape):
         """With the slopes times the factors, and the offsets plus the shifts."""
-        damping, bend = self.damping if damping is None else damping, self.bend if bend is None else bend
-        return Calibration(self.slopes * factors, self.offsets + shifts, damping, bend)
+        return Calibration(self.slopes * factors, self.offsets + shifts, **self.shape | shape)
 
     cdef _expect_fit(self, const float[:, ::1] scores):
         if scores.shape[1] != self._slopes.shape[0]:
@@ -120,5 +126,5 @@ cdef class Calibration:
                     logit = self.logit(&scores[row, 0], k, 1)
                     if self.bend:
                         logit -= self.bend * (max(logit, 0) + log1p(exp(-fabs(logit))))
-                    p[row, k] = sigmoid(logit)
+                    p[row, k] = sigmoid(logit + self.lead if k == best[row] else logit)
         return matrix, labels
