@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import field, fields
+from dataclasses import Field, field, fields
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -12,16 +12,26 @@ from streamlr.errors import OptionError
 from streamlr.values import Value
 
 FORMATS = ("tsv", "csv", "jsonl", "json", "parquet", "excel", "fasttext", "text", "documents", "dense", "npy")
+METRICS: tuple[str, ...] = ("accuracy", "macro-f1", "micro-f1", "average-precision", "roc-auc", "log-loss")
+METRICS += ("precision-at-1", "precision-at-5", "rmse")
 MAX_COLUMNS = 100_000
 MAX_LABELS, MAX_FLAT_LABELS = 200_000, 10_000
 SHORTLIST = 100  # the labels that a tree gives for a row
 MAX_DIMENSION = 16_384
 MAX_ROW_BYTES = 64 << 20
 
+POSITIVE_HELP = "The class that single figures are about. Default: the model's, else the rarer of two."
+
 
 def option(default: Any, kind: Any, help: str, metavar: str | None = None, within: Any = None) -> Any:
     """`kind` is bool, int, float, a tuple of choices, or a function that puts the value in standard form."""
     return field(default=default, metadata={"kind": kind, "help": help, "metavar": metavar, "within": within})
+
+
+def help_of(entry: Field[Any]) -> str:
+    if entry.default in (None, (), False):
+        return entry.metadata["help"]
+    return f"{entry.metadata['help']} Default: {'on' if entry.default is True else entry.default}."
 
 
 def flag(name: str) -> str:
@@ -86,6 +96,10 @@ def names(value: str | int | Sequence[str | int]) -> tuple[str, ...]:
     return (str(value),) if isinstance(value, str | int) else tuple(map(str, value))
 
 
+def label(value: str | int) -> str:
+    return str(value)
+
+
 def pairs(value: str | Mapping | Sequence) -> tuple[tuple[str, str], ...]:
     if isinstance(value, str):
         if not all("=" in entry for entry in value.split(",")):
@@ -147,6 +161,21 @@ def _delimiter(value: str) -> str:
 
 def _escape(value: str) -> str:
     return value if value == '"' else _delimiter(value)
+
+
+def thresholds(value: float | str | Mapping[str, float] | Sequence[Any]) -> float | tuple[tuple[str, str], ...] | None:
+    """One number, or a number for each of some labels."""
+    if isinstance(value, tuple | list) and len(value) < 2 and not any(isinstance(one, tuple | list) for one in value):
+        return thresholds(value[0]) if value else None
+    if isinstance(value, Real) or (isinstance(value, str) and "=" not in value):
+        return _checked(float(value), float, None)
+    entries: Any = [value] if isinstance(value, str) else value
+    found = entries if isinstance(entries, Mapping) else [one.rsplit("=", 1) if isinstance(one, str) else one for one in entries]
+    if not all(len(one) == 2 for one in found) and not isinstance(found, Mapping):
+        raise ValueError("give one number, or LABEL=P for each label")
+    if not all(0 <= float(number) <= 1 for _, number in pairs(found)):
+        raise ValueError("the range is 0 to 1")
+    return pairs(found)
 
 
 def anything(value: Any) -> Any:
@@ -253,6 +282,9 @@ class Recipe(FeatureOptions):
     calibrate: bool = option(True, bool, "Let held-out rows choose the recipe and fit the probabilities.")
     valid_share: float = option(0.0, float, "Validate on this share of the rows.", "X", (0, 0.9))
     patience: int = option(3, int, "Stop after N epochs with no better validation loss; 0 never.", "N", (0, 1 << 30))
+    positive: str | None = option(None, label, POSITIVE_HELP, "LABEL")
+    precision: float | None = option(None, float, "Store thresholds that reach this precision on new rows.", "P", (0, 1))
+    recall: float | None = option(None, float, "Store thresholds that reach this recall on new rows.", "R", (0, 1))
     exact_weights: bool = option(False, bool, "Keep every weight in 32 bits, where a smaller model would do as well.")
     max_size: str | None = option(None, _file_size, "Drop the weakest weights until the model's file fits.", "SIZE")
     seed: int = option(0, int, "Seed of every random choice.", "N", (0, (1 << 63) - 1))
@@ -267,8 +299,16 @@ class Recipe(FeatureOptions):
             raise OptionError("--soft-labels needs the logistic loss, and cannot go with --multi-label")
         if self.exact_weights and self.max_size:
             raise OptionError("give --exact-weights or --max-size, not both")
+        if self.precision is not None and self.recall is not None:
+            raise OptionError("one threshold cannot promise both; give --precision or --recall")
+        if self.wants_thresholds and (self.loss == "squared" or not self.calibrate):
+            raise OptionError("--precision and --recall need a model with labels, and cannot go with --no-calibrate")
         if self.tree and (obstacle := self.obstacle_to_tree()):
             raise OptionError(f"a label tree cannot go with {obstacle}")
+
+    @property
+    def wants_thresholds(self) -> bool:
+        return self.precision is not None or self.recall is not None
 
     def obstacle_to_tree(self) -> str | None:
         """An option that only a flat model has."""
@@ -294,7 +334,6 @@ class SourceOptions(Options):
 
 class TrainOptions(Options):
     valid: Any = option(None, anything, "Validate on this file after each epoch, and keep the best epoch.", "FILE")
-    min_accuracy: float | None = option(None, float, "Gate on the validation accuracy.", "X", (0, 1))
     init: Any = option(None, anything, "Continue from this model.", "MODEL")
     checkpoint: str | None = option(None, os.fspath, "Save each epoch here, and resume from it.", "FILE")
     shards: int = option(8, int, "With --scheduler: how many workers can train at once.", "N", (1, 256))

@@ -17,6 +17,11 @@ def wilson_interval(successes: int, trials: int) -> list[float]:
     return [max(0.0, centre - half), min(1.0, centre + half)]
 
 
+def wilson_floor(successes: np.ndarray, trials: np.ndarray | int, z: float) -> np.ndarray:
+    """The lower end of Wilson's interval for z standard errors."""
+    return (successes + z**2 / 2 - z * np.sqrt(successes * (trials - successes) / trials + z**2 / 4)) / (trials + z**2)
+
+
 def mean_interval(total: float, total_of_squares: float, count: int) -> list[float]:
     """For the mean of values that are never negative."""
     mean = total / count

@@ -3,14 +3,15 @@
 import json
 import shlex
 import sys
-from collections.abc import Callable, Collection
-from dataclasses import fields
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import Field, fields
 from typing import Any
 
 import click
 
 from streamlr.cli.running import Command
-from streamlr.options import Options, flag, names
+from streamlr.commands import options_of
+from streamlr.options import Options, flag, help_of, names, thresholds
 from streamlr.system import progress
 
 Decorator = Callable[[Any], Any]
@@ -36,32 +37,39 @@ def option(*declarations: str, **settings: Any) -> Decorator:
     return click.option(*declarations, envvar="STREAMLR" + name[1:].upper().replace("-", "_"), **settings)
 
 
-def options_from(*classes: type[Options], without: Collection[str] = ()) -> Decorator:
-    """An option for each field. One that is not given arrives as None, so the class supplies the default."""
+def _click_option(entry: Field[Any]) -> Decorator:
+    """One that is not given arrives as None, so that its class supplies the default."""
+    kind, metavar, name = entry.metadata["kind"], entry.metadata["metavar"], flag(entry.name)
+    settings: dict[str, Any] = {"help": help_of(entry), "metavar": metavar, "default": None}
+    if kind is bool:
+        name += "" if entry.default is False else f"/--no-{name[2:]}"
+        settings["is_flag"] = True
+    elif kind in (names, thresholds):
+        settings |= {"multiple": True, "default": (), "type": NAME}
+    elif isinstance(kind, tuple):
+        settings["type"] = click.Choice(kind)
+    elif metavar in ("FILE", "DIR", "V", "MODEL"):
+        settings["type"] = PATH
+    else:
+        settings["type"] = kind if kind in (int, float) else str
+    return option(name, **settings)
 
+
+def _with_options(entries: Iterable[Field[Any]]) -> Decorator:
     def decorate(function: Any) -> Any:
-        for entry in reversed([entry for cls in classes for entry in fields(cls) if entry.name not in without]):
-            kind, metavar, name = entry.metadata["kind"], entry.metadata["metavar"], flag(entry.name)
-            settings: dict[str, Any] = {"help": entry.metadata["help"], "metavar": metavar, "default": None}
-            if kind is bool:
-                name += "" if entry.default is False else f"/--no-{name[2:]}"
-                settings["is_flag"] = True
-            elif kind is names:
-                settings |= {"multiple": True, "default": (), "type": NAME}
-            else:
-                is_path = metavar in ("FILE", "DIR", "V", "MODEL")
-                plain = kind if kind in (int, float) else click.Path(readable=False) if is_path else str
-                settings["type"] = click.Choice(kind) if isinstance(kind, tuple) else plain
-            if entry.default not in (None, (), False):
-                settings["help"] += f" Default: {'on' if entry.default is True else entry.default}."
-            function = option(name, **settings)(function)
+        for entry in reversed(list(entries)):
+            function = _click_option(entry)(function)
         return function
 
     return decorate
 
 
-def shell_line(*words: str) -> str:
-    return shlex.join(["streamlr", *words])
+def options_from(*classes: type[Options], without: Collection[str] = ()) -> Decorator:
+    return _with_options(entry for cls in classes for entry in fields(cls) if entry.name not in without)
+
+
+def options_for(command: str) -> Decorator:
+    return _with_options(options_of(command))
 
 
 def _set_quiet(ctx: click.Context, _: click.Parameter, is_quiet: bool) -> None:
@@ -89,6 +97,6 @@ def tell(message: str) -> None:
         click.echo(message, err=True)
 
 
-def show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
+def show(result: Any, as_json: bool, as_text: Callable[[Any], str] = str) -> None:
     text = json.dumps(result, indent=2) if as_json else as_text(result)
     click.echo(text.encode(errors="backslashreplace"))

@@ -1,25 +1,25 @@
 """Scoring labelled rows and comparing with their labels."""
 
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamlr._kernels.base.columns import Column
 from streamlr.cluster.mapping import map_anywhere
-from streamlr.errors import DataError, OptionError, quoted
-from streamlr.evaluation.ranking import Ranking, ranking_keys
+from streamlr.commands import EvaluationOptions
+from streamlr.evaluation.named_metrics import positive_label
+from streamlr.evaluation.totals import Part, Totals
 from streamlr.heads.base import Answers, Head
-from streamlr.heads.metrics import Sums, accuracy_metrics
 from streamlr.model.model import Model
-from streamlr.options import MAX_LABELS, InputOptions, RunOptions
+from streamlr.options import InputOptions, RunOptions
 from streamlr.reading.labels import Batch, LabelReader
 from streamlr.reading.records import BadRows, Records
 from streamlr.reading.spelling import label_numbers
 
 MISTAKES_KEPT = 12
 _LONGEST_MISTAKE = 6000  # bytes
+_MOST_POINTS = 4000
 
 
 class Mistake(NamedTuple):
@@ -27,6 +27,7 @@ class Mistake(NamedTuple):
     true: str
     predicted: str
     text: str
+    row: int  # from 1
 
 
 class Outcome(NamedTuple):
@@ -36,6 +37,13 @@ class Outcome(NamedTuple):
     batch: Batch
     unseen: list[str]
     bad_rows: BadRows
+    records: np.ndarray  # which of the chunk's records each row is
+
+
+class Evaluation(NamedTuple):
+    metrics: dict[str, Any]
+    mistakes: list[Mistake]  # the worst
+    points: np.ndarray  # for ratings, some pairs of true and predicted number
 
 
 class Evaluator:
@@ -55,7 +63,7 @@ class Evaluator:
                 unseen.append(name)
             numbers.append(number)
         batch = labelled.renumbered(np.array(numbers, np.uint32))
-        return Outcome(self.model.answers(batch.features), batch, unseen, labelled.bad_rows)
+        return Outcome(self.model.answers(batch.features), batch, unseen, labelled.bad_rows, labelled.records)
 
 
 def _worst_mistakes(head: Head, outcome: Outcome) -> list[Mistake]:
@@ -71,84 +79,42 @@ def _worst_mistakes(head: Head, outcome: Outcome) -> list[Mistake]:
             predicted = names[answers.best[row]]
         text = batch.features[row]
         shown = text[:_LONGEST_MISTAKE].decode(errors="ignore") + (" \u2026" if len(text) > _LONGEST_MISTAKE else "")
-        found.append(Mistake(float(severity[row]), true, predicted, shown))
+        found.append(Mistake(float(severity[row]), true, predicted, shown, int(outcome.records[row]) + 1))
     return found
 
 
-def no_shared_label(name: str, found: list[str], known: Iterable[str]) -> DataError:
-    listed, own = (", ".join(map(quoted, labels[:5])) for labels in (found, list(known)))
-    return DataError(
-        f"{name} shares no label with the model: it has {listed} where the model has {own}; "
-        "see --label-column and --label-map"
-    )
+def positive_of(model: Model, given: str | None = None) -> int | None:
+    data = model.data
+    return positive_label(model.head, data.training.label_rows, data.recipe.positive if given is None else given)
 
 
-def total_metrics(head: Head, chunks: Iterable[Sums]) -> dict[str, Any]:
-    sums = Sums()
-    for chunk in chunks:
-        sums.add(chunk)
-        if len(sums.unseen) > MAX_LABELS:
-            raise DataError(f"more than {MAX_LABELS:,} labels are new to the model; is --label-column right?")
-    if not sums.arrays or sums.arrays["rows"][0] == 0:
-        raise DataError("there are no rows to evaluate on")
-    if sums.unseen and not sums.arrays["labels"][2].any():
-        raise no_shared_label("the input", list(sums.unseen), head.labels)
-    return {"task": head.task} | accuracy_metrics(sums) | head.metrics(sums)
+def _worst_different(mistakes: list[Mistake]) -> list[Mistake]:
+    firsts = {mistake[:-1]: mistake for mistake in reversed(mistakes)}
+    return sorted(firsts.values(), key=lambda mistake: (-mistake.severity, mistake.row))[:MISTAKES_KEPT]
 
 
-def evaluate(
-    model: Model,
-    source: Any,
-    options: InputOptions,
-    run: RunOptions,
-    precision: float | None = None,
-    recall: float | None = None,
-    wants_mistakes: bool = False,
-) -> tuple[dict[str, Any], list[Mistake]]:
-    """All the metrics. Each class also has a "curve" of (threshold, precision, recall) for plotting."""
-    evaluator, head, labels = Evaluator(model, options), model.head, model.labels
-    has_ranking = bool(labels) and head.ranks_every_label
-    ranking = Ranking(len(labels), run.temp_dir) if has_ranking else None
-    if not has_ranking and labels and (precision is not None or recall is not None):
-        raise OptionError("--precision and --recall need every label's probabilities, which a label tree does not give")
-    bad_rows = BadRows()
-    mistakes: list[Mistake] = []
+def evaluate(model: Model, source: Any, wanted: EvaluationOptions, options: InputOptions, run: RunOptions) -> Evaluation:
+    evaluator, head = Evaluator(model, options), model.head.overridden(wanted.threshold)
+    totals = Totals(head, positive_of(model, wanted.positive), run, wanted.precision, wanted.recall)
 
-    def work(records: Records) -> tuple[Sums, np.ndarray | None, BadRows, list[Mistake]]:
+    def work(records: Records) -> tuple[Part, BadRows, list[Mistake], np.ndarray, int]:
         outcome = evaluator(records)
         answers, batch = outcome.answers, outcome.batch
-        sums = head.sums(answers, batch)
+        part = Part.of(head, answers, batch)
         if outcome.unseen:
-            rows = np.bincount(batch.labels)[len(labels) :].tolist()
-            sums.unseen = Counter(dict(zip(outcome.unseen, rows, strict=True)))
-        keys = ranking_keys(answers.values, head.truth(batch)) if has_ranking else None
-        return sums, keys, outcome.bad_rows, _worst_mistakes(head, outcome) if wants_mistakes else []
+            rows = np.bincount(batch.labels)[len(head.labels) :].tolist()
+            part.sums.unseen = Counter(dict(zip(outcome.unseen, rows, strict=True)))
+        pairs = np.empty((0, 2)) if head.labels else np.column_stack([np.asarray(batch.values), answers.values])
+        return part, outcome.bad_rows, _worst_mistakes(head, outcome) if wanted.report else [], pairs, len(records)
 
-    def gather() -> Iterable[Sums]:
-        nonlocal bad_rows, mistakes
-        for sums, keys, bad, worst in map_anywhere(work, source, evaluator.request, run, "evaluating"):
-            bad_rows = bad_rows.plus(bad)
-            mistakes = sorted(dict.fromkeys(mistakes + worst), key=lambda mistake: -mistake.severity)[:MISTAKES_KEPT]
-            if ranking and keys is not None:
-                ranking.add(keys)
-            yield sums
-
-    result = total_metrics(head, gather())
-    result["rows_skipped"] = bad_rows.total
+    bad_rows, mistakes, points, step, done = BadRows(), list[Mistake](), np.empty((0, 2)), 1, 0
+    for part, bad, worst, pairs, count in map_anywhere(work, source, evaluator.request, run, "evaluating"):
+        totals.add(part)
+        mistakes = _worst_different(mistakes + [mistake._replace(row=done + mistake.row) for mistake in worst])
+        points = np.concatenate([points, pairs[-done % step :: step]])
+        while len(points) > _MOST_POINTS:
+            points, step = points[::2], 2 * step
+        bad_rows, done = bad_rows.plus(bad), done + count
+    metrics = totals.metrics() | {"rows_skipped": bad_rows.total}
     bad_rows.report()
-    if labels:
-        result |= {"positive": head.positive, "roc_auc": None, "average_precision": None, "limits": head.limits}
-    if ranking:
-        classes = result["classes"]
-        supports = np.array([classes[label]["support"] for label in labels])
-        for label, ranked in zip(labels, ranking.metrics(supports, precision, recall, run.threads), strict=True):
-            classes[label] |= ranked
-        positive = head.positive
-        for name in ("roc_auc", "average_precision"):
-            values = [
-                classes[label][name]
-                for label in (labels if positive is None else [positive])
-                if classes[label][name] is not None
-            ]
-            result[name] = sum(values) / len(values) if values else None
-    return result, mistakes
+    return Evaluation(metrics, mistakes, points)

@@ -21,6 +21,10 @@ class Answers(NamedTuple):
             return self.shortlists
         return np.broadcast_to(np.arange(self.values.shape[1]), self.values.shape)
 
+    def of_labels(self, array: np.ndarray) -> np.ndarray:
+        """From an array with an entry for each label, what belongs to each value."""
+        return array if self.shortlists is None else array[self.shortlists]
+
     def of_best(self, array: np.ndarray) -> np.ndarray:
         """From an array in the shape of the values, what belongs to each row's likeliest label."""
         if self.best is None or self.shortlists is not None:
@@ -38,12 +42,12 @@ class Answers(NamedTuple):
         counted = array != 0
         return np.bincount(self.shortlists[counted], array[counted], labels).astype(np.int64)
 
-    def ranking(self, count: int | None = None) -> np.ndarray:
-        """The columns of each row's values, or of so many, the highest first."""
+    def ranking(self, count: int | None = None, first: np.ndarray | None = None) -> np.ndarray:
+        """The columns of each row's values, or of so many: the best or else the `first`, then from the highest."""
         rows, width = self.values.shape
-        if self.shortlists is not None:
+        if self.shortlists is not None and first is None:
             return np.broadcast_to(np.arange(width), (rows, width))[:, :count]
-        best = np.asarray(self.best)[:, None]
+        best = np.asarray(self.best if first is None else first)[:, None]
         if count == 1:
             return best
         keys = -self.values
@@ -53,7 +57,7 @@ class Answers(NamedTuple):
         some = np.sort(np.argpartition(keys, count, axis=1)[:, :count], axis=1)
         return np.take_along_axis(some, np.argsort(np.take_along_axis(keys, some, 1), axis=1, kind="stable"), 1)
 
-    def top(self, count: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def top(self, count: int | None = None, first: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Each row's labels, or so many, the likeliest first; and their probabilities."""
-        columns = self.ranking(count)
+        columns = self.ranking(count, first)
         return np.take_along_axis(self.value_labels(), columns, 1), np.take_along_axis(self.values, columns, 1)

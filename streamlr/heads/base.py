@@ -1,5 +1,6 @@
 """What every head offers. The defaults are those of a head with labels and probabilities."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,16 +10,18 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from streamlr._kernels.model.calibration import Calibration
-from streamlr.errors import OptionError
+from streamlr.errors import OptionError, quoted
 from streamlr.heads.answers import Answers as Answers
 from streamlr.heads.calibrating import Evidence, fit_calibration
 from streamlr.heads.metrics import Sums
 from streamlr.options import MAX_LABELS, Recipe
 from streamlr.reading.labels import Batch, Targets
+from streamlr.reading.spelling import find_label
 
 # How far other scores may take the probabilities, as Kullback-Leibler divergence, and still count as the same.
 _SHARE_OF_ENTROPY, _NATS_PER_DECISION = 0.003, 1.3e-4
 _LARGEST_NUMBER = 1e15
+NEVER = 2.0  # the threshold of a label that is not to be given
 
 
 class Side(NamedTuple):
@@ -40,13 +43,14 @@ class Head(ABC):
     ranks_every_label: ClassVar[bool] = True  # or else its answers are shortlists
     rate_factor: ClassVar[int] = 1  # one score that stands for two answers must move as far as two scores would
     limits: ClassVar[str | None] = None  # of its metrics, for people
-    tuning_metric: ClassVar[str] = "accuracy"
-    gated_metrics: ClassVar[frozenset[str]] = frozenset({"accuracy", "macro_f1", "roc_auc", "log_loss"})
+    usual_metric: ClassVar[str] = "accuracy"
+    gated_metrics: ClassVar[frozenset[str]] = frozenset({"accuracy", "macro_f1", "roc_auc", "average_precision", "log_loss"})
 
     def __init__(self, labels: Sequence[str], calibration: Calibration | None = None) -> None:
         self.labels = tuple(labels)
         if len(labels) not in self.label_counts or not all(type(label) is str for label in labels):
             raise ValueError("it has the wrong labels for its kind")
+        self.thresholds: np.ndarray | None = None  # for each label; NaN where it has none
         slopes = self._slope_count
         self.calibration = calibration or Calibration(np.ones(slopes), np.zeros(slopes))
         if len(self.calibration.slopes) != slopes:
@@ -77,7 +81,8 @@ class Head(ABC):
 
     @cached_property
     def label_array(self) -> np.ndarray:
-        return np.array(self.labels, object)
+        """With None after the last."""
+        return np.array([*self.labels, None], object)
 
     def sides(self) -> list[Side]:
         return [Side(label, output, 1) for output, label in enumerate(self.labels)]
@@ -90,6 +95,7 @@ class Head(ABC):
             "slopes": slopes,
             "offsets": offsets,
             "shape": self.calibration.shape,
+            "thresholds": self.named_thresholds() or None,
         }
 
     @classmethod
@@ -99,7 +105,11 @@ class Head(ABC):
         )
         if facts.keys() != head.as_facts().keys():
             raise ValueError("its head has facts that this streamlr does not know")
-        return head
+        if (stored := facts["thresholds"]) is None:
+            return head
+        if not (stored and stored.keys() <= set(head.labels) and all(0 <= one <= NEVER for one in stored.values())):
+            raise ValueError("its thresholds are malformed")
+        return head.with_thresholds(np.array([stored.get(label, np.nan) for label in head.labels], float))
 
     # Predicting
 
@@ -111,8 +121,58 @@ class Head(ABC):
         """What Model.predict gives for each row."""
 
     def chosen(self, answers: Answers) -> np.ndarray:
-        """Marks the values of the labels that each row is given."""
-        return answers.value_labels() == np.asarray(answers.best)[:, None]
+        """Marks the values of the labels that each row is given.
+
+        That is the likeliest label that reaches its threshold, or else the likeliest that has none.
+        """
+        is_best = answers.value_labels() == np.asarray(answers.best)[:, None]
+        if self.thresholds is None:
+            return is_best
+        thresholds = answers.of_labels(self.thresholds)
+        merits = np.where(answers.values >= thresholds, 2 + answers.values, np.where(np.isnan(thresholds), answers.values, -1))
+        is_top = merits == np.maximum(merits.max(axis=1, keepdims=True), 0)
+        columns = np.where(answers.of_best(is_top), is_best.argmax(axis=1), is_top.argmax(axis=1))
+        return is_top & (np.arange(is_top.shape[1]) == columns[:, None])
+
+    def decisions(self, answers: Answers) -> np.ndarray:
+        """The one label that each row is given, or len(labels) for none."""
+        if self.thresholds is None:
+            return np.asarray(answers.best)
+        chosen = self.chosen(answers)
+        labels = np.take_along_axis(answers.value_labels(), chosen.argmax(axis=1)[:, None], 1)[:, 0]
+        return np.where(chosen.any(axis=1), labels, len(self.labels)).astype(np.int32)
+
+    def number_of(self, label: str) -> int:
+        if (number := find_label(self.labels, label)) is None:
+            others = ", ".join(map(quoted, self.labels[:20]))
+            raise OptionError(f"the model has no label {quoted(label)}" + (f"; it has {others}" if others else ""))
+        return number
+
+    def named_thresholds(self) -> dict[str, float]:
+        found = () if self.thresholds is None else zip(self.labels, self.thresholds.tolist(), strict=True)
+        return {label: threshold for label, threshold in found if not math.isnan(threshold)}
+
+    def with_thresholds(self, thresholds: np.ndarray | None) -> Self:
+        head = copy.copy(self)
+        head.thresholds = thresholds
+        return head
+
+    def overridden(self, given: float | tuple[tuple[str, str], ...] | None) -> Self:
+        """By --threshold. One number replaces each stored threshold, or if there is none, is every label's."""
+        if given is None:
+            return self
+        if not self.labels:
+            raise OptionError("a rating has no labels, so --threshold goes only with --filter")
+        if isinstance(given, float):
+            if not 0 <= given <= 1:
+                raise OptionError(f"--threshold cannot be {given!r}: the range is 0 to 1")
+            is_free = np.isnan(self.thresholds) if self.thresholds is not None and self.is_exclusive else False
+            return self.with_thresholds(np.where(is_free, np.nan, np.full(len(self.labels), given)))
+        is_kept = self.thresholds is not None and self.outputs > 1  # two classes share one threshold
+        thresholds = np.array(self.thresholds) if is_kept else np.full(len(self.labels), np.nan)
+        for label, number in given:
+            thresholds[self.number_of(label)] = float(number)
+        return self.with_thresholds(thresholds)
 
     def rank_count(self, wanted: int) -> int:
         """How many labels a row is given when so many of its likeliest are wanted."""
@@ -185,7 +245,9 @@ class Head(ABC):
         return batch.values
 
     def with_calibration(self, calibration: Calibration) -> Self:
-        return type(self)(self.labels, calibration)
+        head = copy.copy(self)
+        head.calibration = calibration
+        return head
 
     def sharpened(self, factor: float) -> Self:
         """With all scores times this factor."""
@@ -259,11 +321,6 @@ class Head(ABC):
     @abstractmethod
     def metrics(self, sums: Sums) -> dict[str, Any]:
         """Those besides the accuracy."""
-
-    @property
-    def positive(self) -> str | None:
-        """The label that single metrics are about. Without one, they are means over the labels."""
-        return None
 
     def severity(self, answers: Answers, batch: Batch) -> np.ndarray:
         """How bad each row's mistake is; 0 for none."""

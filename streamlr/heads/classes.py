@@ -25,7 +25,7 @@ class Classes(Head):
         return Answers(*self.calibration.softmax(scores))
 
     def as_python(self, answers: Answers) -> list[Any]:
-        return self.label_array[answers.best].tolist()
+        return self.label_array[self.decisions(answers)].tolist()
 
     def inherited_outputs(self, old: Head) -> tuple[np.ndarray, np.ndarray]:
         """One score for two labels becomes a score for each, half of it up and half down."""
@@ -35,7 +35,7 @@ class Classes(Head):
         return outputs, factors
 
     def right(self, answers: Answers, batch: Batch) -> np.ndarray:
-        return np.equal(np.asarray(answers.best), batch.labels)
+        return (self.decisions(answers) == batch.labels) & (batch.labels < len(self.labels))
 
     def _true_classes(self, answers: Answers, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         """The probability of each true label that the model has, and how many labels come before it."""
@@ -43,9 +43,7 @@ class Classes(Head):
 
     def sums(self, answers: Answers, batch: Batch) -> Sums:
         labels, (likelihoods, ranks) = len(self.labels), self._true_classes(answers, batch)
-        sums = class_sums(
-            np.asarray(answers.best), np.minimum(batch.labels, labels), answers.confidence(), likelihoods, labels
-        )
+        sums = class_sums(answers, self.decisions(answers), np.minimum(batch.labels, labels), likelihoods, labels)
         sums.arrays["top"] = top_sums(ranks)
         if self.is_softmax and self.numbers is not None:
             known = np.flatnonzero(batch.labels < len(self.labels))
@@ -77,7 +75,3 @@ class TwoClasses(Classes):
 
     def answers(self, scores: np.ndarray) -> Answers:
         return Answers(*self.calibration.two_classes(scores))
-
-    @property
-    def positive(self) -> str:
-        return self.labels[1]

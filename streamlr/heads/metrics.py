@@ -12,10 +12,11 @@ from streamlr._kernels.evaluation.tallies import tally_classes, tally_confidence
 from streamlr.heads.answers import Answers
 from streamlr.significance import mean_interval, wilson_interval
 
-CALIBRATION_BINS = 10
+CALIBRATION_BINS, _FINE_BINS = 10, 100
+_COVERAGE_BINS = (0, 30, 50, 60, 70, 80, 90, 95, 99)
 TOP_COUNTS = (1, 3, 5)
 _LARGEST_MATRIX = 1000
-_SMALLEST_PROBABILITY = float(np.finfo(float).eps)
+SMALLEST_PROBABILITY = float(np.finfo(float).eps)
 
 
 class Moments(NamedTuple):
@@ -59,7 +60,7 @@ def loss_sums(losses: np.ndarray) -> np.ndarray:
 
 
 def _calibration_sums(confidence: np.ndarray, came_true: np.ndarray) -> np.ndarray:
-    return tally_confidence(confidence.ravel(), came_true.ravel().view(np.uint8), CALIBRATION_BINS)
+    return tally_confidence(confidence.ravel(), came_true.ravel().view(np.uint8), _FINE_BINS)
 
 
 def top_sums(ranks: np.ndarray) -> np.ndarray:
@@ -67,18 +68,15 @@ def top_sums(ranks: np.ndarray) -> np.ndarray:
     return np.array([np.count_nonzero(ranks < count) for count in TOP_COUNTS])
 
 
-def class_sums(
-    best: np.ndarray, truth: np.ndarray, confidence: np.ndarray, likelihoods: np.ndarray, labels: int
-) -> Sums:
-    """A true label that the model lacks has the number `labels`, and no likelihood."""
-    right = best.view(np.uint32) == truth
-    wrong = np.flatnonzero(~right)
-    losses = -np.log(np.maximum(likelihoods, _SMALLEST_PROBABILITY))
-    pairs, sizes = np.unique(truth[wrong] * np.int64(labels) + best[wrong], return_counts=True)
+def class_sums(answers: Answers, given: np.ndarray, truth: np.ndarray, likelihoods: np.ndarray, labels: int) -> Sums:
+    """The number `labels` stands for no answer, and for a true label that the model lacks, which has no likelihood."""
+    counts = tally_classes(given, truth, labels)
+    wrong = np.flatnonzero((given.view(np.uint32) != truth) & (np.maximum(given, truth) < labels))
+    losses = -np.log(np.maximum(likelihoods, SMALLEST_PROBABILITY))
+    pairs, sizes = np.unique(truth[wrong] * np.int64(labels) + given[wrong], return_counts=True)
     confusions = Counter({divmod(pair, labels): n for pair, n in zip(pairs.tolist(), sizes.tolist(), strict=True)})
-    arrays = {"rows": np.array([len(best), len(best) - len(wrong)]), "loss": loss_sums(losses)}
-    arrays |= {"calibration": _calibration_sums(confidence, right), "labels": tally_classes(best, truth, labels)}
-    return Sums(arrays, confusions)
+    arrays = {"rows": np.array([len(given), counts[0].sum()]), "loss": loss_sums(losses), "labels": counts}
+    return Sums(arrays | {"calibration": _calibration_sums(answers.confidence(), answers.best == truth)}, confusions)
 
 
 def multi_label_sums(
@@ -87,7 +85,7 @@ def multi_label_sums(
     """The marks are in the shape of the answers' values."""
     labels, losses = len(supports), np.empty(0)
     if answers.shortlists is None:
-        likelihoods = np.maximum(np.where(truth, answers.values, 1 - answers.values), _SMALLEST_PROBABILITY)
+        likelihoods = np.maximum(np.where(truth, answers.values, 1 - answers.values), SMALLEST_PROBABILITY)
         losses = -np.log(likelihoods).sum(axis=1)
     arrays = {
         "rows": np.array([len(truth), np.count_nonzero(right)]),
@@ -128,6 +126,20 @@ def rating_metrics(sums: Sums) -> dict[str, Any]:
     }
 
 
+def _coverage(bins: np.ndarray) -> list[dict[str, Any]]:
+    """For some thresholds: the rows whose likeliest label reaches it, and how often that label is right."""
+    sizes, _, came_true = np.cumsum(bins[:, ::-1], axis=1)[:, ::-1].tolist()
+    return [
+        {
+            "threshold": first / _FINE_BINS,
+            "rows": int(sizes[first]),
+            "share": sizes[first] / sizes[0],
+            "accuracy": came_true[first] / sizes[first] if sizes[first] else None,
+        }
+        for first in _COVERAGE_BINS
+    ]
+
+
 def _label_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
     counts = dict(zip(labels, sums.arrays["labels"].T.tolist(), strict=True))
     counts |= {label: [0, 0, support] for label, support in sums.unseen.items()}
@@ -142,7 +154,7 @@ def _label_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
     }
     met = [classes[label] for label, (_, predicted, support) in counts.items() if predicted or support]
     total, squares, measured = sums.arrays["loss"].tolist()
-    sizes, confidence, came_true = sums.arrays["calibration"]
+    sizes, confidence, came_true = bins = sums.arrays["calibration"].reshape(3, CALIBRATION_BINS, -1).sum(axis=2)
     rows, true_labels = int(sums.arrays["rows"][0]), sum(support for _, _, support in counts.values())
     top = {}
     for count, found in zip(TOP_COUNTS, sums.arrays["top"].tolist(), strict=True):
@@ -157,11 +169,12 @@ def _label_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
         },
         "micro": _ratios(*map(sum, zip(*counts.values(), strict=True))),
         "classes": classes,
+        "coverage": _coverage(sums.arrays["calibration"]),
         "calibration": {
             "error": float(np.abs(confidence - came_true).sum() / sizes.sum()),
             "bins": [
                 {"rows": int(size), "confidence": claimed / size, "accuracy": true / size}
-                for size, claimed, true in sums.arrays["calibration"].T.tolist()
+                for size, claimed, true in bins.T.tolist()
                 if size
             ],
         },
@@ -169,7 +182,7 @@ def _label_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
 
 
 def _confusion_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
-    mistakes = [(pair, rows) for pair, rows in sums.confusions.items() if pair[0] < len(labels)]
+    mistakes = list(sums.confusions.items())
     matrix = None
     if len(labels) <= _LARGEST_MATRIX:
         matrix = np.diag(sums.arrays["labels"][0])
@@ -195,6 +208,7 @@ def class_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
     error, square_error, measured = sums.arrays.get("expected_value", (0, 0, 0))
     if measured:
         result["expected_value"] = {"rmse": math.sqrt(square_error / measured), "mae": float(error / measured)}
+    result["unanswered"] = rows - int(sums.arrays["labels"][1].sum())
     return result | {"baseline": baseline} | _confusion_metrics(sums, labels)
 
 

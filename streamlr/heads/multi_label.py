@@ -16,7 +16,7 @@ class MultiLabel(Head):
     kind = task = "multi-label"
     targets = Targets.SEVERAL_LABELS
     rate_factor = 2
-    tuning_metric = "micro_f1"
+    usual_metric = "micro-f1"
 
     @classmethod
     def fits(cls, recipe: Recipe, labels: int | None) -> bool:
@@ -26,7 +26,9 @@ class MultiLabel(Head):
         return Answers(*self.calibration.sigmoids(scores))
 
     def chosen(self, answers: Answers) -> np.ndarray:
-        return answers.values >= LABEL_THRESHOLD
+        if self.thresholds is None:
+            return answers.values >= LABEL_THRESHOLD
+        return answers.values >= np.nan_to_num(answers.of_labels(self.thresholds), nan=LABEL_THRESHOLD)
 
     def as_python(self, answers: Answers) -> list[Any]:
         rows = zip(answers.value_labels(), self.chosen(answers), strict=True)

@@ -20,7 +20,7 @@ class Rating(Head):
     kind = task = "rating"
     targets = Targets.NUMBER
     label_counts = range(1)
-    tuning_metric = "rmse"
+    usual_metric = "rmse"
     gated_metrics = frozenset({"accuracy", "rmse", "mae"})
 
     @classmethod

@@ -20,7 +20,7 @@ _NEARLY_CERTAIN = -1e-7  # as the logarithm of a probability
 
 class _Shortlists(Head):
     ranks_every_label = False
-    gated_metrics = Head.gated_metrics - {"roc_auc"}
+    gated_metrics = Head.gated_metrics - {"roc_auc", "average_precision"}
 
     @property
     def width(self) -> int:
@@ -102,6 +102,7 @@ class TreeMultiLabel(_Shortlists, MultiLabel):
     kind = "multi-label tree"
     limits = f"A tree ranks {SHORTLIST} labels for each row, so log loss, ROC AUC and average precision are left out."
     gated_metrics = _Shortlists.gated_metrics - {"log_loss"}
+    usual_metric = "precision-at-5"
 
     @classmethod
     def fits(cls, recipe: Recipe, labels: int | None) -> bool:

@@ -66,6 +66,7 @@ class Labelled(NamedTuple):
     origin: Origin
     bad_rows: BadRows
     numerals: set[str]  # the labels that are numbers, as they are written
+    records: np.ndarray  # which of the chunk's records each row is
 
     def renumbered(self, numbers: np.ndarray) -> Batch:
         """`numbers` has one for each name."""
@@ -192,6 +193,7 @@ class LabelReader:
             records.origin,
             bad_rows,
             numerals,
+            rows,
         )
 
 

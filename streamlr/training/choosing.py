@@ -82,6 +82,7 @@ def choose(job: Job, guess: Recipe, changes: list[dict[str, Any]], folds: list[F
         if (recipe := replace(guess, **together)) != best.recipe:
             trial = next(_trials(job, [recipe], used))
             best = trial if _lead(errors, trial.errors(job.head)) > best_lead else best
-    if more := folds[len(used) :][: int(_BUDGET / 2 // cost(best.recipe))]:
+    spare_fits = len(folds) if guess.wants_thresholds else int(_BUDGET / 2 // cost(best.recipe))
+    if more := folds[len(used) :][:spare_fits]:
         best.scored.extend(next(_trials(job, [best.recipe], more)).scored)
     return best

@@ -18,7 +18,7 @@ from streamlr.training.learner import Learner
 from streamlr.training.survey import LabelTotals, Survey
 from streamlr.vectors.index import Vectors
 
-_OF_ONE_RUN = {"epochs", "learning_rate", "valid_share", "patience", "seed"}
+_OF_ONE_RUN = {"epochs", "learning_rate", "valid_share", "patience", "seed", "precision", "recall"}
 _CAUTION = 4 / 3  # a few rows are often corrections, which were picked for being unlike the rest
 
 

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from streamlr.evaluation.evaluate import total_metrics
-from streamlr.heads.base import Head
-from streamlr.heads.metrics import Sums
+from streamlr.evaluation.evaluate import positive_of
+from streamlr.evaluation.named_metrics import positive_label
+from streamlr.evaluation.resampling import GroupSums, Terms
+from streamlr.evaluation.totals import Part, Totals
+from streamlr.heads.base import Answers, Head
 from streamlr.model.data import ModelData, Training
 from streamlr.model.model import Model
 from streamlr.model.scorers.flat import FlatScorer
@@ -26,19 +28,41 @@ from streamlr.training.job import HeldOut, Job
 from streamlr.training.spelling import spell_strongest
 from streamlr.training.splitting import different_rows
 from streamlr.training.subsets import Subset
+from streamlr.training.thresholds import with_thresholds
 from streamlr.training.tree.growing import grow
 
 _FEWEST_ANSWERS = 100  # that give the shares of the answers
 
 
-def held_out_metrics(model: Model, held: HeldOut) -> dict[str, Any]:
-    def sums(batch: Batch, _: np.ndarray) -> Sums:
-        return model.head.sums(model.answers(batch.features), batch)
+def held_out_metrics(model: Model, held: HeldOut, groups: GroupSums | None = None) -> dict[str, Any]:
+    """The rows are also added to the groups."""
+    head, totals = model.head, Totals(model.head, positive_of(model), held.corpus.run)
 
-    return total_metrics(model.head, held.corpus.map(sums, held.subset, rows_that_fit(model.head.width)))
+    def work(batch: Batch, _: np.ndarray) -> tuple[Part, list[Terms], int]:
+        answers = model.answers(batch.features)
+        return Part.of(head, answers, batch), groups.terms(answers, batch) if groups else [], len(batch)
+
+    for part, terms, rows in held.corpus.map(work, held.subset, rows_that_fit(head.width)):
+        totals.add(part)
+        if groups:
+            groups.add(terms, rows)
+    return totals.metrics()
 
 
-def _with_held_out(training: Training, head: Head, rows: Scored) -> Training:
+def _positive_metrics(head: Head, answers: Answers, rows: Scored, positive: int) -> dict[str, float]:
+    is_it = answers.value_labels() == positive
+    is_true, is_given = (rows.truth & is_it).any(axis=1), (head.chosen(answers) & is_it).any(axis=1)
+    order = np.argsort(-head.probability_of(answers, positive), kind="stable")
+    places, hits = np.flatnonzero(is_true[order]) + 1, np.count_nonzero(is_true & is_given)
+    return {
+        "label": positive,
+        "average_precision": float(np.sum(np.arange(1, len(places) + 1) / places) / max(1, len(places))),
+        "precision": float(hits / max(1, np.count_nonzero(is_given))),
+        "recall": float(hits / max(1, np.count_nonzero(rows.labels == positive))),
+    }
+
+
+def _with_held_out(training: Training, head: Head, rows: Scored, positive: int | None) -> Training:
     answers = head.answers(rows.scores)
     chosen, count, labels = head.chosen(answers), len(rows.scores), len(head.labels)
     # The true shares are known from all rows, so the sample need only give how far the answers stray from them.
@@ -46,6 +70,7 @@ def _with_held_out(training: Training, head: Head, rows: Scored) -> Training:
     shares = np.array(training.label_rows) / training.rows + strays / count
     return training._replace(
         held_out_rows=count,
+        positive=None if positive is None else _positive_metrics(head, answers, rows, positive),
         confidence=math.fsum(answers.confidence()) / count,
         accuracy=int(np.count_nonzero(chosen & rows.truth)) / count if head.is_exclusive else None,
         predicted_shares=np.maximum(0, shares).tolist() if chosen.sum() >= _FEWEST_ANSWERS else None,
@@ -87,13 +112,19 @@ class _Fitter:
         new_rows = len(scored.scores) if scored and recipe.calibrate else 0
         head = head.shifted(class_shifts(recipe, head, training))
         training = training._replace(calibration_rows=max(earlier_rows, new_rows))
-        return head, _with_held_out(training, head, scored) if scored else training
+        positive = positive_label(head, training.label_rows, recipe.positive)
+        head = with_thresholds(head, recipe, scored, positive, start and start.head)
+        return head, _with_held_out(training, head, scored, positive) if scored else training
 
     def _fit_tree(self, recipe: Recipe, folds: list[Fold], finishes: bool) -> ModelData:
         job = self._job
-        grown = grow(job, recipe, folds[0].rest if folds else self._subset, self._layout_bytes)
-        scored = score(grown.scorer, job.head, folds[0]) if folds else None
-        if folds and not folds[0].is_final:
+        grown, pieces = None, []
+        for fold in folds:
+            del grown
+            grown = grow(job, recipe, fold.rest, self._layout_bytes)
+            pieces.append(score(grown.scorer, job.head, fold))
+        scored = Scored.joined(pieces) if pieces else None
+        if grown is None or not folds[0].is_final:
             del grown
             grown = grow(job, recipe, self._subset, self._layout_bytes)
         head, training = self._calibrated(recipe, grown.training, scored if scored and len(scored.scores) else None)
@@ -102,11 +133,12 @@ class _Fitter:
             scorer = scorer.with_spellings(spell_strongest(job, recipe, *grown))
         return ModelData(scorer, head, recipe, self._layout, training)
 
-    def fit(self, given: Recipe, finishes: bool) -> ModelData:
+    def fit(self, given: Recipe, finishes: bool, folds: list[Fold] | None) -> ModelData:
         job, subset = self._job, self._subset
         recipe, changes = defaults.guess(given, job, subset)
-        holds_out = job.head.labels and (recipe.calibrate or self._validation)
-        folds = folds_of(job, subset, self._validation) if holds_out else []
+        if folds is None:
+            holds_out = job.head.labels and (recipe.calibrate or self._validation)
+            folds = folds_of(job, recipe, subset, self._validation) if holds_out else []
         if recipe.tree:
             return self._fit_tree(recipe, folds, finishes)
         trial = None
@@ -141,9 +173,11 @@ def fit(
     validation: HeldOut | None = None,
     checkpoint: Checkpoint | None = None,
     finishes: bool = False,
+    folds: list[Fold] | None = None,
 ) -> Model:
     """No text outside `subset` and `validation` has any part in the weights.
 
     Only a model that is to be kept needs what `finishes` adds: spellings, and folded vectors.
+    `folds` take the place of those that it would hold out.
     """
-    return Model(_Fitter(job, subset, validation, checkpoint).fit(recipe, finishes))
+    return Model(_Fitter(job, subset, validation, checkpoint).fit(recipe, finishes, folds))

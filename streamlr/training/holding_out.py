@@ -8,6 +8,7 @@ import numpy as np
 from streamlr.heads.base import Head
 from streamlr.heads.calibrating import Evidence
 from streamlr.model.scorers.base import Scorer
+from streamlr.options import Recipe
 from streamlr.reading.labels import Batch
 from streamlr.reading.records import rows_that_fit
 from streamlr.training.corpus import Corpus
@@ -17,6 +18,7 @@ from streamlr.training.subsets import Listed, Subset
 
 FOLDS = 5
 _FEWEST_TEXTS, _FEWEST_HELD = 50, 10
+_WANTED_FOR_A_THRESHOLD = 3000  # rows of a label
 _WANTED_ROWS, _WANTED_OF_RARE_CLASS, _MOST_SCORES = 3000, 300, 1 << 21
 # Of more rows and texts than these, a twentieth is not missed, and the model is not trained again with them.
 _MANY_ROWS, _MANY_TEXTS, _SPARE_SHARE = 60_000, 10_000, 0.05
@@ -64,31 +66,34 @@ def score(scorer: Scorer, head: Head, fold: Fold) -> Scored:
     return Scored.joined(list(fold.corpus.map(work, fold.held, rows_that_fit(head.width))))
 
 
-def _wanted_rows(job: Job) -> int:
+def _wanted_rows(job: Job, recipe: Recipe) -> int:
     """Enough for the rarer labels, as far as memory goes."""
     label_rows, wanted = job.corpus.label_rows(), _WANTED_ROWS
     if job.head.ranks_every_label and len(label_rows := label_rows[label_rows >= FOLDS]):
-        wanted = max(
-            wanted, min(_WANTED_OF_RARE_CLASS, _WANTED_ROWS // len(label_rows)) * job.corpus.rows // label_rows.min()
-        )
+        of_each = _WANTED_FOR_A_THRESHOLD if recipe.wants_thresholds else min(_WANTED_OF_RARE_CLASS, _WANTED_ROWS // len(label_rows))
+        wanted = max(wanted, of_each * job.corpus.rows // label_rows.min())
     return int(min(wanted, _MOST_SCORES / max(8, job.head.width)))
 
 
-def folds_of(job: Job, subset: Subset, validation: HeldOut | None) -> list[Fold]:
+def fold_of(subset: Subset, held_out: HeldOut, job: Job, recipe: Recipe) -> list[Fold]:
+    """With rows that are apart already; none if they are too few to tell anything."""
+    held = different_rows(*held_out, min(3 * _wanted_rows(job, recipe), _MOST_SCORES // job.head.width))
+    return [Fold(subset, held_out.corpus, held, None, True)] if len(held.numbers) >= _FEWEST_HELD else []
+
+
+def folds_of(job: Job, recipe: Recipe, subset: Subset, validation: HeldOut | None) -> list[Fold]:
     """As many as give the wanted rows; none if the rows are too few to tell anything."""
-    corpus, wanted, texts = job.corpus, _wanted_rows(job), subset.expected_texts
+    corpus, wanted, texts = job.corpus, _wanted_rows(job, recipe), subset.expected_texts
     if validation:
-        held = different_rows(*validation, min(3 * wanted, _MOST_SCORES // job.head.width))
-        return [Fold(subset, validation.corpus, held, validation, True)] if len(held.numbers) >= _FEWEST_HELD else []
+        return [fold._replace(validation=validation) for fold in fold_of(subset, validation, job, recipe)]
     if texts < _FEWEST_TEXTS:
         return []
     is_final = subset.expected_rows >= _MANY_ROWS and texts >= _MANY_TEXTS
+    is_final &= not recipe.wants_thresholds or wanted <= _SPARE_SHARE * texts
     share = min(wanted / texts, _SPARE_SHARE if is_final else 1 / FOLDS)
-    count = (
-        1
-        if is_final or corpus.run.scheduler or not job.head.ranks_every_label
-        else min(FOLDS, math.ceil(wanted / (share * texts) - 0.01))
-    )
+    count = min(FOLDS, math.ceil(wanted / (share * texts) - 0.01))
+    if is_final or ((corpus.run.scheduler or recipe.tree) and not recipe.wants_thresholds):
+        count = 1
     pairs = (subset.hold_out(share, turn, for_good=is_final) for turn in range(count))
     folds = [Fold(rest, corpus, different_rows(corpus, held, 2 * wanted), None, is_final) for rest, held in pairs]
     return [fold for fold in folds if len(fold.held.numbers)]

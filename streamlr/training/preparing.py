@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from streamlr.errors import DataError, OptionError, quoted
-from streamlr.evaluation.evaluate import no_shared_label
+from streamlr.commands import MetricGates
+from streamlr.evaluation.named_metrics import expect_gates
+from streamlr.evaluation.totals import no_shared_label
 from streamlr.heads import head_type
 from streamlr.model.model import Model, load
-from streamlr.options import InputOptions, Recipe, RunOptions, SourceOptions, TrainOptions, expect_no_others
+from streamlr.options import InputOptions, Recipe, RunOptions, SourceOptions, TrainOptions, expect_no_others, flag
 from streamlr.reading.files import paths_of
 from streamlr.reading.label_sets import WRONG_COLUMN_HINT, LabelSet
 from streamlr.reading.labels import Targets
@@ -34,6 +36,7 @@ class Prepared:
     recipe: Recipe
     request: Request
     options: TrainOptions
+    gates: MetricGates
     validation: Corpus | None
 
 
@@ -101,7 +104,7 @@ def _all_labels(corpus: Corpus, recipe: Recipe) -> list[str]:
 def _read_validation(source: Any, job: Job, request: Request) -> Corpus:
     labels = job.head.labels
     corpus = Corpus(job.corpus.run, labels)
-    like_training = replace(request, weight_column=None, trained=job.corpus.layout, known_labels=labels)
+    like_training = replace(request, weight_column=None, keep=(), trained=job.corpus.layout, known_labels=labels)
     corpus.read(source, like_training, job.head.targets)
     corpus.bad_rows.report()
     if corpus.rows == 0:
@@ -123,12 +126,13 @@ def _expect_features(corpus: Corpus, recipe: Recipe, has_vectors: bool, name: st
         raise DataError(f"every text in {name} is empty; is --text-column right?")
 
 
-def _expect_usable_validation(recipe: Recipe, training: TrainOptions) -> None:
+def _expect_usable_validation(recipe: Recipe, training: TrainOptions, gates: MetricGates) -> None:
     if training.valid is not None and recipe.valid_share:
         raise OptionError("give --valid or --valid-share, not both")
     is_validated = training.valid is not None or recipe.valid_share
-    if training.min_accuracy is not None and (head_type(recipe).targets is Targets.NUMBER or not is_validated):
-        raise OptionError("--min-accuracy needs a model with labels, and --valid or --valid-share")
+    if gates.changed() and not is_validated:
+        raise OptionError(f"{flag(min(gates.changed()))} needs --valid or --valid-share")
+    expect_gates(head_type(recipe), gates)
     paths_of(training.valid)  # so that a missing file is found before any work
 
 
@@ -179,15 +183,15 @@ def _obstacle_to_tree(corpus: Corpus, training: TrainOptions) -> str | None:
 
 
 @contextmanager
-def prepare(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) -> Iterator[Prepared]:
-    """`labels` are part of the model whether or not a row has them."""
+def prepare(source: Any, options: dict[str, Any], labels: Iterable[str] = (), keep: tuple[str, ...] = ()) -> Iterator[Prepared]:
+    """`labels` are part of the model whether or not a row has them. `keep` has columns that must be there."""
     options = {name: value for name, value in options.items() if value is not None}
     given = {entry.name: options[entry.name] for entry in fields(Recipe) if entry.name in options}
     recipe, reading, run = Recipe.take(options), InputOptions.take(options), RunOptions.take(options)
-    sources, training = SourceOptions.take(options), TrainOptions.take(options)
+    sources, training, gates = SourceOptions.take(options), TrainOptions.take(options), MetricGates.take(options)
     expect_no_others(options)
     vectors, start = open_vectors(sources.vectors), None
-    request = Request(reading, weight_column=sources.weight_column, spans=not run.scheduler)
+    request = Request(reading, weight_column=sources.weight_column, keep=keep, spans=not run.scheduler)
     if training.init is not None:
         old = (training.init if isinstance(training.init, Model) else load(training.init, vectors)).data
         start, recipe = start_from(old), inherited_recipe(old, given)
@@ -195,7 +199,7 @@ def prepare(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) ->
         vectors = same_vectors(start, vectors)
     elif reading.implies_multi_label and recipe.multi_label is None:
         recipe = replace(recipe, multi_label=True)
-    _expect_usable_validation(recipe, training)
+    _expect_usable_validation(recipe, training, gates)
 
     known = tuple(LabelSet.unique([*request.known_labels, *labels]))
     with ExitStack() as stack:
@@ -213,6 +217,9 @@ def prepare(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) ->
         labels = _read_training_rows(corpus, source, request, recipe, given)
         recipe = with_shape(recipe, len(labels), _obstacle_to_tree(corpus, training))
         head = head_type(recipe, len(labels))(labels)
+        expect_gates(head, gates)
+        if recipe.positive is not None:
+            recipe = replace(recipe, positive=head.labels[head.number_of(recipe.positive)])
         _expect_features(corpus, recipe, vectors is not None, _name(source))
         if start:
             expect_same_input(start, corpus.dimension)
@@ -221,4 +228,4 @@ def prepare(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) ->
             head = head.centred(_mean_value(corpus))
         job = Job(corpus, head, vectors, start, pack)
         validation = None if training.valid is None else _read_validation(training.valid, job, request)
-        yield Prepared(job, recipe, request, training, validation)
+        yield Prepared(job, recipe, request, training, gates, validation)

@@ -1,13 +1,16 @@
-"""streamlr.train."""
+"""Training one model, with its validation, gates and checkpoint."""
 
 import os
 from collections.abc import Iterable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from streamlr.errors import DataError, GateError, note, quoted
+from streamlr.evaluation.named_metrics import value_of
+from streamlr.gates import enforce
 from streamlr.model.model import Model
 from streamlr.reading.label_sets import LabelSet
 from streamlr.training.corpus import Corpus
@@ -69,12 +72,11 @@ def train_prepared(prepared: Prepared) -> Model:
     checkpoint = _checkpoint(options.checkpoint, prepared, validation) if options.checkpoint else None
     model = fit(job, recipe, rows, validation, checkpoint, finishes=True)
     _report_stray_labels(model, job.corpus.labels)
-    if validation is None or not model.labels:
+    if validation is None:
         return model
     metrics = held_out_metrics(model, validation)
-    accuracy = metrics["accuracy"]
-    if options.min_accuracy is not None and accuracy < options.min_accuracy:
-        raise GateError(f"the validation accuracy is {accuracy:.4f}, below --min-accuracy {options.min_accuracy}")
+    enforce(prepared.gates, partial(value_of, metrics), "the validation rows")
+    accuracy = metrics["accuracy"] if model.labels else None
     training = model.data.training._replace(accuracy=accuracy, held_out_rows=metrics["rows"])
     return Model(model.data._replace(training=training))
 
@@ -82,17 +84,6 @@ def train_prepared(prepared: Prepared) -> Model:
 def train_with_labels(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) -> Model:
     with prepare(source, options, labels) as prepared:
         return train_prepared(prepared)
-
-
-def train(source: Any, **options: Any) -> Model:
-    """Train a model.
-
-    `source` is a path, a list of paths, an iterable of (label, text), a pandas data frame, or a tuple
-    of two pandas columns (labels, texts). The options are those of `streamlr train`, with underscores.
-    """
-    model = train_with_labels(source, options)
-    remove_checkpoint(options)
-    return model
 
 
 def remove_checkpoint(options: dict[str, Any]) -> None:

@@ -1,0 +1,53 @@
+"""Judging a recipe by folds that are each held out in turn."""
+
+import statistics
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from streamlr.commands import FoldOptions
+from streamlr.errors import DataError
+from streamlr.evaluation.named_metrics import value_of
+from streamlr.model.model import Model
+from streamlr.options import Recipe
+from streamlr.system.progress import progress
+from streamlr.training.fitting import fit, held_out_metrics
+from streamlr.training.job import HeldOut
+from streamlr.training.preparing import Prepared, prepare
+from streamlr.training.splitting import all_rows
+from streamlr.training.train import validation_rows
+
+_REPORTED = ("accuracy", "log_loss", "macro_f1", "micro_f1", "average_precision", "roc_auc", "rmse", "mae")
+_OF_SEVERAL_LABELS = ("precision_at_1", "precision_at_5")
+
+
+def out_of_fold(prepared: Prepared, recipe: Recipe, folds: int) -> Iterator[tuple[Model, HeldOut]]:
+    """For each fold, a model of the other rows."""
+    job, rows = prepared.job, all_rows(prepared.job.corpus, recipe.seed)
+    if rows.expected_texts < max(folds, 3):
+        raise DataError(f"{rows.expected_texts:.0f} different texts are too few for {folds} folds")
+    with progress("folds", folds, " folds") as advance:
+        for number in range(folds):
+            rest, held = rows.hold_out(1 / folds, number)
+            yield fit(job, recipe, *validation_rows(prepared, rest)), HeldOut(job.corpus, held)
+            advance(1)
+
+
+def cross_validate(source: Any, options: dict[str, Any]) -> dict[str, Any]:
+    wanted, results = FoldOptions.take(options), list[dict[str, Any]]()
+    with prepare(source, options) as prepared:
+        names = _REPORTED + (_OF_SEVERAL_LABELS if prepared.recipe.multi_label else ())
+        for repeat in range(wanted.repeats):
+            recipe = replace(prepared.recipe, seed=prepared.recipe.seed + repeat)
+            for model, held in out_of_fold(prepared, recipe, wanted.folds):
+                metrics = held_out_metrics(model, held)
+                values = {name: value for name in names if (value := value_of(metrics, name)) is not None}
+                results.append({"repeat": repeat + 1, "fold": len(results) % wanted.folds + 1, "rows": metrics["rows"]} | values)
+                del model
+    summary: dict[str, Any] = {"rows": prepared.job.corpus.rows, "folds": wanted.folds, "repeats": wanted.repeats}
+    for name in names:
+        if len(found := [result[name] for result in results if name in result]) > 1:
+            deviation = statistics.stdev(found)
+            summary |= {f"{name}_mean": statistics.fmean(found), f"{name}_sd": deviation}
+            summary[f"{name}_se"] = deviation / len(found) ** 0.5
+    return summary | {"positive": metrics.get("positive"), "results": results}
