@@ -12,6 +12,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from tests import fasttext_models
 from tests.reference import commands, reference
 from tests.support import ROOT, ROWS, TEST_ROWS, TEXTS, cli, write
 
@@ -38,6 +39,7 @@ def shell(tmp_path):
         write(name, ROWS)
     for name in ("train", "val", "test"):
         write(f"course/{name}.tsv", [(int(label == "positive"), text.lower()) for label, text in TEST_ROWS])
+    fasttext_models.make("quality.bin", labels=2)
     cli("train", "reviews.tsv", "--epochs", 1, "-o", "tuned.model")
     for name, module in (("streamlr", "-m streamlr"), ("python", "")):
         os.chmod(write(tmp_path / "bin" / name, f'#!/bin/sh\nexec "{sys.executable}" {module} "$@"\n'), 0o755)

@@ -105,7 +105,7 @@ def test_a_bad_file_names_its_line_and_leaves_no_index(contents, message):
 
 
 def test_a_fasttext_model_is_named_as_such():
-    with pytest.raises(DataError, match=r"fastText \.bin model"):
+    with pytest.raises(DataError, match="damaged fastText model"):
         streamlr.load(write("m.bin", FASTTEXT_MODEL))
 
 
