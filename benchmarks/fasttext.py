@@ -39,7 +39,10 @@ class Files(Corpora):
             yield from file
 
     def _languages(self, *parts: str) -> Iterator[tuple[str, str]]:
-        rows, shuffler = [row for part in parts for row in read_rows(self.data / f"langid.{part}.tsv")], random.Random(1)
+        rows, shuffler = (
+            [row for part in parts for row in read_rows(self.data / f"langid.{part}.tsv")],
+            random.Random(1),
+        )
         while True:
             shuffler.shuffle(rows)
             yield from rows
@@ -61,7 +64,10 @@ class Files(Corpora):
         labelled = (f"__label__{label} {text}\n" for label, text in read_rows(self.data / "langid.train.tsv"))
         shuffled = iter(random.Random(1).sample(lines := list(labelled), len(lines)))
         return {
-            "two labels, word pairs": (self._model(program, "filter", islice(self._reviews(), 50_000), _FILTER), reviews),
+            "two labels, word pairs": (
+                self._model(program, "filter", islice(self._reviews(), 50_000), _FILTER),
+                reviews,
+            ),
             "lid.176.ftz": (self.data / "fasttext/lid.176.ftz", mixed),
             "75 labels, character n-grams": (self._model(program, "languages", shuffled, _LANGUAGES), mixed),
         }

@@ -9,6 +9,7 @@ import io
 import json
 import logging
 import random
+import re
 import sys
 import tempfile
 import time
@@ -23,12 +24,14 @@ import streamlr
 from streamlr._kernels.base.simd import choose_path
 from streamlr.display.inspection import description as describe
 from streamlr.model.explaining import Explanation, strongest
+from streamlr.model.fasttext.converting import convert
 from streamlr.options import InputOptions, RunOptions
 from streamlr.reading import streams
 from streamlr.scoring.predicting import Prediction
 from streamlr.scoring.rendering import OutputOptions
 from streamlr.scoring.summary import Gates, Tally, training_metrics
 from streamlr.training import shrinking
+from tests import fasttext_models
 from tests.support import ROOT, ROWS, index_of, model_bytes, resealed, tsv, write
 
 PIECES = [
@@ -63,6 +66,32 @@ def models(index):
         return found | {"referring.model": trained(vectors=index)}
 
 
+def converted(path):
+    convert(path, file := io.BytesIO(), threads=1)
+    return file.getvalue()
+
+
+def fasttext_files():
+    """Each as fastText saves it, and converted."""
+    kinds = {
+        "pairs": {"labels": 2, "dim": 3, "wordNgrams": 2, "bucket": 7, "minCount": 9},
+        "tags": {"loss": "ova", "dim": 2, "minn": 1, "maxn": 2, "bucket": 7, "minCount": 9},
+        "pruned": {
+            "labels": 5,
+            "loss": "hs",
+            "dim": 3,
+            "maxn": 3,
+            "minCount": 9,
+            "quantize": {"cutoff": 256, "qnorm": True},
+        },
+    }
+    found = {}
+    for name, options in kinds.items():
+        path = fasttext_models.make(f"{name}.fasttext", **options)
+        found |= {path: Path(path).read_bytes(), f"{name}.model": converted(path)}
+    return found
+
+
 def seeds():
     rows = list(zip("abababab", TEXTS, strict=True))
     csv.writer(table := io.StringIO()).writerows([("label", "text"), *rows])
@@ -80,6 +109,7 @@ def seeds():
         "vectors.bin": b"2 2\nthe " + np.float32([1, 2]).tobytes() + b"\nwas " + np.float32([3, 4]).tobytes(),
         "index": Path(index.path).read_bytes(),
         **models(write("vectors.kept", Path(index.path).read_bytes())),
+        **fasttext_files(),
         **{path.name: path.read_bytes() for path in (ROOT / "tests/stored").glob("*.model")},
     }
     write("rows.npy.labels.txt", "a\nb\na\nb\n")
@@ -91,6 +121,18 @@ def mutated(data, chance):
     for _ in range(chance.randint(1, 4)):
         at, piece = chance.randrange(len(data) + 1), chance.choice([*PIECES, chance.randbytes(1)])
         data[at : at + chance.choice([0, 0, len(piece), 9, len(data)])] = chance.choice([piece, piece, b""])
+    return bytes(data)
+
+
+def overwritten(data, chance):
+    """With other numbers here and there, and nothing moved. Most are in the header, or near a matrix's."""
+    data = bytearray(data)
+    sizes = [match.start() for match in re.finditer(rb"[\x01-\x05]\0\0\0", data)]
+    for _ in range(chance.randint(1, 2)):
+        at = chance.choice([4 * chance.randrange(1, 23), chance.choice(sizes), chance.randrange(len(data) - 4)])
+        old = int.from_bytes(data[at : at + 4], "little")
+        new = chance.choice([0, 1, 4, 255, old - 1, old + 1, -1, 1 << 30, 0x7F800000])
+        data[at : at + 4] = (new % (1 << 32)).to_bytes(4, "little")
     return bytes(data)
 
 
@@ -142,7 +184,7 @@ def use_model(path, chance):
         )
         tally.metrics(model), training_metrics(model)
     if chance.random() < 0.1:
-        vectors = "vectors.kept" if model.scorer.dense.index_id else None
+        vectors = "vectors.kept" if model.scorer.describe()["vectors"] and model.scorer.dense.index_id else None
         streamlr.train(list(zip("01010101", TEXTS, strict=True)), init=model, vectors=vectors, epochs=1, threads=1)
 
 
@@ -151,6 +193,8 @@ def use(name, data, model, chance):
     write(name, data)
     if name.endswith("model"):
         use_model(name, chance)
+    elif name.endswith("fasttext"):
+        use_model(write("converted", converted(name)), chance)
     elif name == "index":
         vectors = streamlr.Vectors(name)
         vectors.mean(TEXTS), list(vectors), "the" in vectors
@@ -173,6 +217,8 @@ def fuzz(cases, seed):
         for _ in cases:
             name = chance.choice(list(files))
             change = tampered if name.endswith(("model", "index")) and chance.random() < 0.8 else mutated
+            if name.endswith("fasttext") and chance.random() < 0.8:
+                change = overwritten
             streams.CHUNK_BYTES, data = chance.choice([1, 7, 4096]), change(files[name], chance)
             choose_path(chance.random() < 0.3)
             try:

@@ -150,7 +150,7 @@ def _converted(path: PathName) -> str:
     from streamlr.model.fasttext.converting import convert
     from streamlr.system.cache import cached, file_key
 
-    return cached("model", file_key(path), lambda file: convert(path, file))
+    return cached("model", f"fasttext-{file_key(path)}", lambda file: convert(path, file))
 
 
 def open_sections(path: PathName) -> Sections:
@@ -158,10 +158,10 @@ def open_sections(path: PathName) -> Sections:
     if kind_of_file(path) == FASTTEXT_MODEL:
         path = _converted(path)
     if os.path.getsize(path) > _LARGEST_COPY:
-        sections = Sections.map(path, "model")
+        sections = Sections.glance(path, "model")
         with sections.expecting_sense():
             if not sections.is_outdated and scorer_type(sections.facts["scorer"]["kind"]).may_be_mapped:
-                return sections
+                return Sections.map(path, "model")
     return Sections.read(path, "model")
 
 

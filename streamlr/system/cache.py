@@ -30,7 +30,7 @@ def cached(kind: str, key: str | None, write: Callable[[BinaryIO], object]) -> s
     from platformdirs import user_cache_path
 
     folder, extension = Path(os.environ.get("STREAMLR_CACHE") or user_cache_path("streamlr")), _EXTENSIONS[kind]
-    pointer = folder / f"{key or 'pipe'}.{extension}.v{FORMAT_VERSION}.name"
+    pointer = folder / f"{key or 'pipe'}.v{FORMAT_VERSION}.name"
 
     def made() -> Path | None:
         path = folder / pointer.read_text() if key and pointer.exists() else None

@@ -135,6 +135,12 @@ class Sections:
             return cls.copy(file, kind, path)
 
     @classmethod
+    def glance(cls, path: PathName, kind: str) -> "Sections":
+        """For its facts alone: nothing guards its arrays against a change of the file."""
+        with open(path, "rb") as file:
+            return cls(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), kind, path)
+
+    @classmethod
     def map(cls, path: PathName, kind: str) -> "Sections":
         with open(path, "rb") as file:
             cls._expect_kind(file.read(8), kind, path)

@@ -72,7 +72,7 @@ class FastTextFile:
 
     def array_at(self, position: int, dtype: type, *shape: int) -> np.ndarray:
         """For bytes that were skipped. Any thread may call it."""
-        array = np.empty(shape, dtype)
+        array: np.ndarray = np.empty(shape, dtype)
         if array.size and os.preadv(self._descriptor, [array.data], position) != array.nbytes:
             raise self.damaged("it is cut short")
         return array

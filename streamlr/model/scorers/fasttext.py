@@ -142,9 +142,13 @@ class FastTextScorer(Scorer):
             direction, bias = matrix[output], 0.0
         else:
             logits = matrix @ sum((feature.total for feature in features), np.zeros(width)) / rows
-            slopes, bias = _tree_slopes(output, self._children, logits, float(self.scores(Column.of([text]))[0, output]))
+            slopes, bias = _tree_slopes(
+                output, self._children, logits, float(self.scores(Column.of([text]))[0, output])
+            )
             direction = slopes @ matrix
-        shares = [Share(kind, first, count, float(total @ direction) / rows) for kind, first, count, total, _ in features]
+        shares = [
+            Share(kind, first, count, float(total @ direction) / rows) for kind, first, count, total, _ in features
+        ]
         bias += sum(share.amount for share in shares if not share.tokens)
         self._sections.expect_unchanged()
         return Breakdown(words, [share for share in shares if share.tokens], bias)

@@ -135,15 +135,10 @@ cdef inline size_t buckets_to_rows(const Lookup* d, uint32_t* numbers, uint32_t*
     return found
 
 
-cdef inline size_t word_ngram_rows(
-    const Lookup* d, const uint32_t* hashes, size_t count, size_t length, uint32_t* rows
-) noexcept nogil:
-    """Of every run of `length` words. fastText widens each word's hash with its sign."""
-    cdef size_t i, j, runs = 0 if count < length else count - length + 1
-    cdef uint64_t state
-    for i in range(runs):
-        state = <int64_t><int32_t>hashes[i]
-        for j in range(1, length):
-            state = state * 116049371 + <uint64_t><int64_t><int32_t>hashes[i + j]
-        rows[i] = bucket_of(d, state)
-    return buckets_to_rows(d, rows, NULL, runs)
+cdef inline uint32_t word_ngram_bucket(const Lookup* d, const uint32_t* hashes, size_t length) noexcept nogil:
+    """fastText widens each word's hash with its sign."""
+    cdef uint64_t state = <int64_t><int32_t>hashes[0]
+    cdef size_t i
+    for i in range(1, length):
+        state = state * 116049371 + <uint64_t><int64_t><int32_t>hashes[i]
+    return bucket_of(d, state)

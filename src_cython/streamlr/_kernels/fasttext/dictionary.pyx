@@ -73,11 +73,12 @@ cdef class Dictionary:
 
     def ngram_rows(self, list words):
         """The row of this run of words, in a list, if the model has one."""
-        cdef uint32_t row = 0
+        cdef uint32_t row
         cdef uint32_t[LONGEST_NGRAM] hashes
         cdef size_t i, length = len(words)
         if not 2 <= length <= self.lookup.word_ngrams:
             return []
         for i in range(length):
             hashes[i] = hash_word(<bytes>words[i], len(words[i]))
-        return [row] if word_ngram_rows(&self.lookup, hashes, length, length, &row) else []
+        row = word_ngram_bucket(&self.lookup, hashes, length)
+        return [row] if buckets_to_rows(&self.lookup, &row, NULL, 1) else []

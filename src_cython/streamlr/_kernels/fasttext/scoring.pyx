@@ -15,7 +15,9 @@ from ..base.simd cimport (
 )
 from .cache cimport Cache, WordCache, hash_key, likely_word, remember
 from .characters cimport Characters
-from .dictionary cimport END_OF_LINE, LABEL, LONGEST_NGRAM, UNKNOWN, Dictionary, Lookup, word_ngram_rows
+from .dictionary cimport (
+    END_OF_LINE, LABEL, LONGEST_NGRAM, UNKNOWN, Dictionary, Lookup, buckets_to_rows, word_ngram_bucket,
+)
 from .output cimport Layer, OutputLayer, apply_layer, padded, work_bytes
 from .words cimport Key, Matrix, Spelling, Word, add_floats, look_up_words, prefetch_floats, word_at, word_bytes
 
@@ -154,25 +156,35 @@ cdef inline void _add_words(
     _add_word_ngrams(m, s, hashes, width)
 
 
-cdef inline void _add_word_ngrams(const Model* m, Scratch* s, size_t hashes, size_t width) noexcept nogil:
-    cdef size_t i, length, first, count
+cdef inline void _add_runs(
+    const Model* m, Scratch* s, const uint32_t* hashes, size_t count, size_t length, size_t width
+) noexcept nogil:
+    """Add the rows of `count` runs of `length` words."""
+    cdef size_t i
     cdef float single = 0
-    for length in range(2, <size_t>m.lookup.word_ngrams + 1):
+    if width == 1 and m.lookup.kept == NULL:  # in one loop, the hashing fills the wait for each number
+        for i in range(count):
+            single += m.matrix[m.lookup.words + word_ngram_bucket(&m.lookup, hashes + i, length)]
+        s.total[0] += single
+    else:
+        for i in range(count):
+            s.rows[i] = word_ngram_bucket(&m.lookup, hashes + i, length)
+        count = buckets_to_rows(&m.lookup, s.rows, NULL, count)
+        for i in range(count):
+            prefetch_floats(m.matrix + s.rows[i] * width, width)
+        for i in range(count):
+            add_floats(s.total, m.matrix + s.rows[i] * width, width)
+    s.row_count += count
+
+
+cdef inline void _add_word_ngrams(const Model* m, Scratch* s, size_t hashes, size_t width) noexcept nogil:
+    cdef size_t length, first
+    for length in range(2, min(hashes, <size_t>m.lookup.word_ngrams) + 1):
         first = s.earlier_hashes - min(s.earlier_hashes, length - 1)
         if length == 2:  # a constant lets the compiler drop the inner loop
-            count = word_ngram_rows(&m.lookup, s.hashes + first, hashes - first, 2, s.rows)
+            _add_runs(m, s, s.hashes + first, hashes - first - 1, 2, width)
         else:
-            count = word_ngram_rows(&m.lookup, s.hashes + first, hashes - first, length, s.rows)
-        if width == 1:
-            for i in range(count):
-                single += m.matrix[s.rows[i]]
-        else:
-            for i in range(count):
-                prefetch_floats(m.matrix + s.rows[i] * width, width)
-            for i in range(count):
-                add_floats(s.total, m.matrix + s.rows[i] * width, width)
-        s.row_count += count
-    s.total[0] += single
+            _add_runs(m, s, s.hashes + first, hashes - first - (length - 1), length, width)
     s.earlier_hashes = min(hashes, <size_t>m.lookup.word_ngrams - 1)
     memmove(s.hashes, s.hashes + hashes - s.earlier_hashes, sizeof(uint32_t) * s.earlier_hashes)
 
