@@ -192,6 +192,7 @@ def test_what_cannot_be_done_is_explained(made, model_path):
     assert "no losses" in cli("plot", path, "-o", "losses.png", status=1).err
     assert "a streamlr model, not a fastText model" in cli("convert", model_path, "-o", "m", status=1).err
     assert "plain file" in cli("convert", "/dev/stdin", "-o", "m", stdin="x", status=1).err
+    assert "from a pipe" in cli("info", "/dev/stdin", stdin=Path(path).read_bytes(), status=1).err
     options = {"dim": 4, "bucket": 10, "minCount": 1, "epoch": 1, "lr": 0, "thread": 11, "verbose": 0}
     fasttext.train_unsupervised("rows.tsv", **options).save_model("vectors.bin")
     assert "not a classifier" in cli("predict", "vectors.bin", "rows.tsv", status=1).err

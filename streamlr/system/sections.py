@@ -16,7 +16,7 @@ from xxhash import xxh3_64, xxh3_64_hexdigest, xxh3_64_intdigest
 
 from streamlr._kernels.base.buffers import lookup_memory
 from streamlr.errors import DataError
-from streamlr.system.kinds import MAGICS, PathName, a_file_of, kind_of
+from streamlr.system.kinds import FASTTEXT_MODEL, MAGICS, PathName, a_file_of, kind_of
 from streamlr.system.rereading import FileWatch
 
 if TYPE_CHECKING:
@@ -114,7 +114,10 @@ class Sections:
 
     @staticmethod
     def _expect_kind(head: bytes, kind: str, name: PathName) -> None:
-        if (found := kind_of(head)) != kind:
+        found = kind_of(head)
+        if (found, kind) == (FASTTEXT_MODEL, "model"):  # one that is a plain file has been converted by now
+            raise DataError(f"{name} is a fastText model, which cannot be read from a pipe; save it as a file")
+        if found != kind:
             raise DataError(f"{name} is {a_file_of(found) + ', ' if found else ''}not {a_file_of(kind)}")
 
     @classmethod

@@ -3,6 +3,8 @@
 cimport cython
 from libc.stdint cimport UINT32_MAX, UINT64_MAX, uint8_t, uint32_t
 
+from ..base.simd cimport prefetch
+
 import numpy as np
 
 MOST_NGRAM_LENGTH = LONGEST_NGRAM
@@ -46,13 +48,15 @@ cdef class Dictionary:
         cdef uint32_t[::1] slots = np.zeros(_power_of_two(2 * count), np.uint32)
         self._arrays += [starts, slots]
         d.bytes, d.starts, d.slots, d.slot_mask = &entries[0], &starts[0], &slots[0], slots.shape[0] - 1
-        cdef const uint8_t* word
+        cdef uint32_t[::1] hashes = np.zeros(count + 1, np.uint32)
         for i in range(<size_t>entries.shape[0]):
             if entries[i] == 0 and entry < count:
-                starts[entry + 1] = i + 1
-                word, size = d.bytes + starts[entry], i - starts[entry]
+                starts[entry + 1], hashes[entry] = i + 1, hash_word(d.bytes + starts[entry], i - starts[entry])
                 entry += 1
-                slots[find_slot(d, word, size, hash_word(word, size))] = entry
+        for i in range(entry):
+            prefetch(d.slots + first_slot(hashes[min(i + 16, count)], d.slot_mask))
+            size = starts[i + 1] - starts[i] - 1
+            slots[find_slot(d, d.bytes + starts[i], size, hashes[i])] = i + 1
 
     cdef _index_kept_buckets(self, const uint32_t[:, ::1] pairs):
         cdef Lookup* d = &self.lookup
