@@ -52,14 +52,15 @@ class Tally:
     label_millionths: Any = 0  # of probability; only for a model that has no predicted shares of its own
 
     def measure(self, model: Model, answers: Answers, word_counts: np.ndarray | None) -> None:
-        values, best = answers
+        best, labels = answers.best, len(model.head.labels)
         self.millionths = int(np.rint(answers.confidence() * 1e6).sum())
-        self.label_rows = np.count_nonzero(model.head.chosen(answers), axis=0)
+        self.label_rows = answers.totals(model.head.chosen(answers), labels)
         if best is not None and model.data.training.predicted_shares is None:
             # A row with no known word has the training shares as its probabilities, which would hide a blank feed.
             is_blank = np.zeros(len(best), bool) if word_counts is None else word_counts[:, 0] == word_counts[:, 1]
-            self.label_millionths = np.rint(values[~is_blank] * 1e6).astype(np.int64).sum(axis=0)
-            self.label_millionths += 10**6 * np.bincount(best[is_blank], minlength=values.shape[1])
+            others = answers.take(~is_blank)
+            self.label_millionths = others.totals(np.rint(others.values * 1e6).astype(np.int64), labels)
+            self.label_millionths += 10**6 * np.bincount(best[is_blank], minlength=labels)
         if word_counts is not None:
             words, unknown = word_counts.T
             empty = int(np.count_nonzero(words == 0))  # each counts as an unknown word, or a blank feed would pass
