@@ -23,7 +23,9 @@ def _train_omikuji(folder: Path, matrix: Any, targets: list[list[int]], labels: 
     with open(data := folder / "rows.txt", "w") as file:
         file.write(f"{matrix.shape[0]} {matrix.shape[1]} {labels}\n")
         for some, pairs in zip(targets, _pairs(matrix), strict=True):
-            file.write(" ".join([",".join(map(str, some)), *(f"{column}:{value:.4g}" for column, value in pairs)]) + "\n")
+            file.write(
+                " ".join([",".join(map(str, some)), *(f"{column}:{value:.4g}" for column, value in pairs)]) + "\n"
+            )
     omikuji.Model.train_on_data(str(data), omikuji.Model.default_hyper_param()).save(str(folder / "model"))
     data.unlink()
 

@@ -4,17 +4,33 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streamlr.api import preview
+    from streamlr.api.inspecting import preview
+    from streamlr.api.judging import compare
+    from streamlr.api.training import audit, cv, train, tune
     from streamlr.errors import DataError, GateError, OptionError, StreamlrError
     from streamlr.model.model import Model, load
-    from streamlr.training.train import train
     from streamlr.vectors.index import Vectors
 
 __version__ = "1.0.0"
-__all__ = ["DataError", "GateError", "Model", "OptionError", "StreamlrError", "Vectors", "load", "preview", "train"]
+__all__ = [
+    "DataError",
+    "GateError",
+    "Model",
+    "OptionError",
+    "StreamlrError",
+    "Vectors",
+    "audit",
+    "compare",
+    "cv",
+    "load",
+    "preview",
+    "train",
+    "tune",
+]
 
-_HOMES = {"Model": "model.model", "load": "model.model", "train": "training.train", "Vectors": "vectors.index"}
-_HOMES |= {"preview": "api"}
+_HOMES = {"Model": "model.model", "load": "model.model", "Vectors": "vectors.index"}
+_HOMES |= {"preview": "api.inspecting", "compare": "api.judging"}
+_HOMES |= dict.fromkeys(("audit", "cv", "train", "tune"), "api.training")
 
 
 def __getattr__(name: str) -> Any:

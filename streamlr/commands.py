@@ -8,7 +8,19 @@ from typing import Any
 
 from streamlr.errors import OptionError
 from streamlr.options import (
-    METRICS, POSITIVE_HELP, InputOptions, Options, Recipe, RunOptions, SourceOptions, TrainOptions, flag, label, names, option, thresholds,
+    METRICS,
+    POSITIVE_HELP,
+    InputOptions,
+    Options,
+    Recipe,
+    RunOptions,
+    SourceOptions,
+    TrainOptions,
+    flag,
+    label,
+    names,
+    option,
+    thresholds,
 )
 
 _THRESHOLD_HELP = "In place of the stored thresholds: one for all, or LABEL=P. Repeat for more labels."
@@ -32,7 +44,9 @@ class OutputOptions(Options):
         None, label, "Pass on the records where LABEL reaches its threshold; for a rating, higher or lower.", "LABEL"
     )
     top_share: float | None = option(None, float, "With --filter: pass on this share, the best.", "X", (0, 1))
-    least_sure: int | None = option(None, int, "Pass on the N records of which the model is least sure.", "N", (1, math.inf))
+    least_sure: int | None = option(
+        None, int, "Pass on the N records of which the model is least sure.", "N", (1, math.inf)
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,8 +69,16 @@ class OutputOptions(Options):
         return self.selects or self.keep_all
 
 
-_EXCLUSIVE = [("top_k", "probability_of"), ("keep", "keep_all"), ("least_sure", "top_share"), ("least_sure", "threshold")]
-_EXCLUSIVE += [("top_share", "threshold"), *(("expected_value", name) for name in ("top_k", "probability_of", "threshold"))]
+_EXCLUSIVE = [
+    ("top_k", "probability_of"),
+    ("keep", "keep_all"),
+    ("least_sure", "top_share"),
+    ("least_sure", "threshold"),
+]
+_EXCLUSIVE += [
+    ("top_share", "threshold"),
+    *(("expected_value", name) for name in ("top_k", "probability_of", "threshold")),
+]
 
 
 class DestinationOptions(Options):
@@ -83,10 +105,14 @@ class MetricGates(Options):
 
 
 class EvaluationOptions(Options):
-    report: str | None = option(None, os.fspath, "Also write one page of HTML with figures, mistakes and plots.", "FILE")
+    report: str | None = option(
+        None, os.fspath, "Also write one page of HTML with figures, mistakes and plots.", "FILE"
+    )
     plots: str | None = option(None, os.fspath, "Also draw the plots into this folder, as PNG files.", "DIR")
     positive: str | None = option(None, label, POSITIVE_HELP, "LABEL")
-    precision: float | None = option(None, float, "Find each label's lowest threshold with this precision.", "P", (0, 1))
+    precision: float | None = option(
+        None, float, "Find each label's lowest threshold with this precision.", "P", (0, 1)
+    )
     recall: float | None = option(None, float, "Find each label's highest threshold with this recall.", "R", (0, 1))
     threshold: Any = option(None, thresholds, _THRESHOLD_HELP, "P")
 
@@ -94,7 +120,7 @@ class EvaluationOptions(Options):
 class ComparisonOptions(Options):
     metric: str | None = option(None, METRICS, _METRIC_HELP)
     positive: str | None = option(None, label, POSITIVE_HELP, "LABEL")
-    seed: int = option(0, int, "Seed of the resampling. Default: 0.", "N", (0, (1 << 63) - 1))
+    seed: int = option(0, int, "Seed of the resampling.", "N", (0, (1 << 63) - 1))
 
 
 class FoldOptions(Options):
@@ -113,7 +139,9 @@ class AuditOptions(Options):
 
 
 class ExplanationOptions(Options):
-    label: str | None = option(None, label, "Explain this label. Default: the predicted one, or with no text, all.", "LABEL")
+    label: str | None = option(
+        None, label, "Explain this label. Default: the predicted one, or with no text, all.", "LABEL"
+    )
     top: int = option(15, int, "How many features to list.", "N", (1, math.inf))
 
 

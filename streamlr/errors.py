@@ -1,10 +1,16 @@
 """What can go wrong, and the exit code for each."""
 
+from collections.abc import Callable
+
 
 class StreamlrError(Exception):
     """Anything that streamlr can explain in one message."""
 
     exit_code = 1
+
+    def name_keywords(self, reworded: Callable[[str], str]) -> None:
+        """Make the message fit for Python, where options are keywords."""
+        self.args = (reworded(str(self)),)
 
 
 class DataError(StreamlrError, ValueError):

@@ -52,6 +52,11 @@ def as_arguments(options: dict[str, Any]) -> list[str]:
     return words
 
 
+def as_call(options: dict[str, Any]) -> str:
+    """The Python keywords for these option values."""
+    return ", ".join(f"{name}={value!r}" for name, value in options.items() if value not in (None, ()))
+
+
 def expect_no_others(options: dict[str, Any]) -> None:
     if options:
         raise TypeError(f"unknown option {next(iter(options))!r}")
@@ -109,13 +114,13 @@ def pairs(value: str | Mapping | Sequence) -> tuple[tuple[str, str], ...]:
     return tuple((str(key).strip(), "" if mapped is None else str(mapped).strip()) for key, mapped in items)
 
 
-def _class_weights(value: Any) -> str | tuple[tuple[str, str], ...]:
+def _class_weights(value: str | Mapping[Any, float] | Sequence) -> str | tuple[tuple[str, str], ...]:
     if value != "balanced" and not all(0 <= float(weight) < math.inf for _, weight in pairs(value)):
         raise ValueError("a weight is a finite number, 0 or more")
-    return value if value == "balanced" else pairs(value)
+    return "balanced" if value == "balanced" else pairs(value)
 
 
-def _character_range(value: Any) -> str:
+def _character_range(value: str | int | Sequence[int]) -> str:
     text = "-".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
     if text in ("auto", "0"):
         return text
@@ -170,7 +175,11 @@ def thresholds(value: float | str | Mapping[str, float] | Sequence[Any]) -> floa
     if isinstance(value, Real) or (isinstance(value, str) and "=" not in value):
         return _checked(float(value), float, None)
     entries: Any = [value] if isinstance(value, str) else value
-    found = entries if isinstance(entries, Mapping) else [one.rsplit("=", 1) if isinstance(one, str) else one for one in entries]
+    found = (
+        entries
+        if isinstance(entries, Mapping)
+        else [one.rsplit("=", 1) if isinstance(one, str) else one for one in entries]
+    )
     if not all(len(one) == 2 for one in found) and not isinstance(found, Mapping):
         raise ValueError("give one number, or LABEL=P for each label")
     if not all(0 <= float(number) <= 1 for _, number in pairs(found)):
@@ -283,7 +292,9 @@ class Recipe(FeatureOptions):
     valid_share: float = option(0.0, float, "Validate on this share of the rows.", "X", (0, 0.9))
     patience: int = option(3, int, "Stop after N epochs with no better validation loss; 0 never.", "N", (0, 1 << 30))
     positive: str | None = option(None, label, POSITIVE_HELP, "LABEL")
-    precision: float | None = option(None, float, "Store thresholds that reach this precision on new rows.", "P", (0, 1))
+    precision: float | None = option(
+        None, float, "Store thresholds that reach this precision on new rows.", "P", (0, 1)
+    )
     recall: float | None = option(None, float, "Store thresholds that reach this recall on new rows.", "R", (0, 1))
     exact_weights: bool = option(False, bool, "Keep every weight in 32 bits, where a smaller model would do as well.")
     max_size: str | None = option(None, _file_size, "Drop the weakest weights until the model's file fits.", "SIZE")

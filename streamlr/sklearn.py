@@ -3,27 +3,32 @@
 import inspect
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 
 from streamlr.model.model import Model
 from streamlr.options import Recipe
+from streamlr.public import naming_keywords
 from streamlr.reading.records import is_missing
 from streamlr.reading.spelling import PLACEHOLDERS, standard_label
 from streamlr.system.extras import require
 from streamlr.training.train import train_with_labels
 from streamlr.vectors.index import open_vectors
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from streamlr import keywords
+else:
     require("sklearn", "streamlr.sklearn")
 
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 _RECIPE_DEFAULTS = {
-    entry.name: entry.default for entry in fields(Recipe) if entry.name not in ("multi_label", "soft_labels")
+    entry.name: entry.default
+    for entry in fields(Recipe)
+    if entry.name not in ("multi_label", "soft_labels", "positive", "precision", "recall")
 }
 _DEFAULTS = {"vectors": None, **_RECIPE_DEFAULTS, "threads": None, "temp_dir": None}
 
@@ -56,10 +61,15 @@ class TextClassifier(ClassifierMixin, _TakesText):
     After fitting, `classes_` has the labels as they were given, and `model_` is the streamlr.Model.
     """
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: "Unpack[keywords.Train]") -> None:
         if unknown := options.keys() - _DEFAULTS.keys():
             raise TypeError(f"TextClassifier has no parameter {min(unknown)!r}")
         self.__dict__.update(_DEFAULTS | options)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     # scikit-learn reads the parameters from this signature, so they need not be written a second time.
     __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
@@ -88,11 +98,26 @@ class TextClassifier(ClassifierMixin, _TakesText):
         columns = [np.array(names, object)[np.searchsorted(classes, y)], _texts(X)]
         if weights is not None:
             columns, options["weight_column"] = [*columns, np.asarray(weights, float)], "weight"
-        self.model_: Model = train_with_labels(zip(*columns, strict=True), options, names)
+        with naming_keywords():
+            self.model_: Model = train_with_labels(zip(*columns, strict=True), options, names)
         self.classes_, self._columns = classes, np.array([self.model_.labels.index(name) for name in names])
         return self
 
+    def _train_multi_label(self, X: Any, marks: np.ndarray, weights: Any) -> Self:
+        check_consistent_length(X if hasattr(X, "__len__") else None, marks, weights)
+        options, names = self.get_params(deep=False) | {"multi_label": True}, list(map(str, range(marks.shape[1])))
+        columns = [(np.flatnonzero(row).tolist() for row in marks), _texts(X)]
+        if weights is not None:
+            columns, options["weight_column"] = [*columns, iter(np.asarray(weights, float))], "weight"
+        with naming_keywords():
+            self.model_ = train_with_labels(zip(*columns, strict=True), options, names)
+        self.classes_ = self._columns = np.arange(len(names))
+        return self
+
     def fit(self, X: Iterable[str], y: Any, sample_weight: Any = None) -> Self:
+        """`y` has a class for each text, or a column of 0 and 1 for each label."""
+        if type_of_target(y) == "multilabel-indicator":
+            return self._train_multi_label(X, y.toarray() if hasattr(y, "toarray") else np.asarray(y), sample_weight)
         check_classification_targets(y := column_or_1d(y, warn=True))
         return self._train(X, y, sample_weight, np.unique(y), self.get_params(deep=False))
 
@@ -115,6 +140,12 @@ class TextClassifier(ClassifierMixin, _TakesText):
 
     def predict(self, X: Iterable[str]) -> np.ndarray:
         check_is_fitted(self)
+        if not self.model_.head.is_exclusive:
+            answers = self.model_.predict(_texts(X), self.threads)
+            marks = np.zeros((len(answers), len(self.classes_)), int)
+            for row, labels in zip(marks, answers, strict=True):
+                row[list(map(int, labels))] = 1
+            return marks
         places = {self.model_.head.labels[column]: place for place, column in enumerate(self._columns)}
         return self.classes_[[places[label] for label in self.model_.predict(_texts(X), self.threads)]]
 

@@ -59,6 +59,8 @@ def models(index):
         "sparse.model": trained(vectors=index, max_size="1M", l1=0.01),
         "multi-label.model": trained(multi_label=True, l1=0.01),
         "rating.model": trained(loss="squared"),
+        "tree.model": trained(tree=True),
+        "tag-tree.model": trained(tree=True, multi_label=True, vectors=index),
         "soft.model": trained("01010101", soft_labels=True),
         "dense.model": model_bytes(streamlr.train(write("dense.tsv", DENSE_ROWS))),
     }

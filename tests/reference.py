@@ -1,10 +1,14 @@
-"""Write docs/reference.md from the program: python -m tests.reference."""
+"""Write docs/reference.md and streamlr/keywords.py from the program: python -m tests.reference."""
 
+import inspect
+import re
 from collections import defaultdict
 
 import click
 
 from streamlr.cli.app import app
+from streamlr.commands import COMMANDS, options_of
+from streamlr.public import keyword_type
 from tests.support import ROOT
 
 
@@ -42,5 +46,35 @@ def reference():
     return "\n".join(lines)
 
 
+def keywords():
+    lines = [
+        '"""The options of each command, for type checkers. `python -m tests.reference` writes this."""',
+        "",
+        "import os",
+        "from collections.abc import Mapping, Sequence",
+        "from typing import Any, Literal, TypedDict",
+    ]
+    groups, bases = {}, defaultdict(list)
+    users = {
+        entry: tuple(name for name in COMMANDS if entry in options_of(name))
+        for name in COMMANDS
+        for entry in options_of(name)
+    }
+    for entry, names in users.items():
+        groups.setdefault(names, []).append(entry)
+    for number, (names, entries) in enumerate(groups.items()):
+        lines += ["", "", f"class _Group{number}(TypedDict, total=False):"]
+        for entry in entries:
+            kind = entry.metadata["kind"]
+            hint = f"Literal{list(kind)}" if isinstance(kind, tuple) else inspect.formatannotation(keyword_type(entry))
+            lines.append(f"    {entry.name}: {re.sub('collections.abc.|typing.', '', hint)} | None".replace("'", '"'))
+        for name in names:
+            bases[name].append(f"_Group{number}")
+    for name in COMMANDS:
+        lines += ["", "", f"class {name.capitalize()}({', '.join(bases[name])}):", "    pass"]
+    return "\n".join(lines) + "\n"
+
+
 if __name__ == "__main__":
     (ROOT / "docs/reference.md").write_text(reference())
+    (ROOT / "streamlr/keywords.py").write_text(keywords())

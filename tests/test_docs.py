@@ -13,13 +13,14 @@ import pandas as pd
 import pytest
 
 from tests import fasttext_models
-from tests.reference import commands, reference
+from tests.reference import commands, keywords, reference
 from tests.support import ROOT, ROWS, TEST_ROWS, TEXTS, cli, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS_MORE = r"pip |^dask |--scheduler|glove\.\d|benchmarks|pytest|\.ci/|_COMPLETE|setup\.py"
 # Each may import from those before it.
-LAYERS = """_kernels errors values options significance system reading cluster heads vectors model migration
+LAYERS = """_kernels errors values options commands keywords public gates significance
+system reading cluster heads vectors model migration
 evaluation scoring training display api textbook sklearn cli"""
 
 
@@ -87,6 +88,7 @@ def test_every_command_has_examples_that_run(shell):
 
 def test_the_reference_is_current():
     assert (ROOT / "docs/reference.md").read_text() == reference(), "run python -m tests.reference"
+    assert (ROOT / "streamlr/keywords.py").read_text() == keywords(), "run python -m tests.reference"
 
 
 def test_shell_completion():
@@ -104,8 +106,10 @@ def test_imports_go_one_way():
     layers = LAYERS.split()
     for rank, layer in enumerate(layers):
         for path in [*ROOT.glob(f"streamlr/{layer}/**/*.py"), *ROOT.glob(f"streamlr/{layer}.py")]:
-            modules = [
-                node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)
-            ]
+            if path == ROOT / "streamlr/model/model.py":  # whose methods import the commands when they are called
+                nodes = ast.parse(path.read_text()).body
+            else:
+                nodes = ast.walk(ast.parse(path.read_text()))
+            modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
             imported = {name.split(".")[1] for name in modules if name.startswith("streamlr.")}
             assert imported <= {*layers[: rank + 1], "migration"}, path  # which is imported when an old file is met

@@ -50,16 +50,24 @@ def test_every_label_has_one_path_in_a_tree_and_in_two_joined(count, more):
 def test_many_labels_get_a_tree_that_is_accurate_and_calibrated(tree):
     assert tree.describe()["scorer"] == "tree" and tree.describe()["depth"] == 3 and accuracy(tree, NEW_ROWS) > 0.9
     chances = tree.predict_proba(NEW_TEXTS)
-    assert chances.sum(axis=1) == pytest.approx(1) and chances.max(axis=1).mean() == pytest.approx(accuracy(tree, NEW_ROWS), abs=0.03)
+    assert chances.sum(axis=1) == pytest.approx(1) and chances.max(axis=1).mean() == pytest.approx(
+        accuracy(tree, NEW_ROWS), abs=0.03
+    )
     for row, pairs in zip(chances[:50], tree.top(NEW_TEXTS[:50], 3), strict=True):
-        assert [chance for _, chance in pairs] == sorted(row)[:-4:-1] == [row[tree.labels.index(label)] for label, _ in pairs]
+        assert (
+            [chance for _, chance in pairs]
+            == sorted(row)[:-4:-1]
+            == [row[tree.labels.index(label)] for label, _ in pairs]
+        )
     assert tree.top(NEW_TEXTS[0], 1)[0][0] == tree.predict(NEW_TEXTS[0])
 
 
 @pytest.mark.parametrize("with_vectors", [False, True])
 def test_a_full_beam_gives_the_exact_product(glove, with_vectors):
     rows = [(label, f"{text} {TEXTS[number % 100]}") for number, (label, text) in enumerate(ROWS[:4000])]
-    model = streamlr.train(rows, vectors=glove if with_vectors else None, calibrate=False, epochs=2, max_features=3000, **WORDS)
+    model = streamlr.train(
+        rows, vectors=glove if with_vectors else None, calibrate=False, epochs=2, max_features=3000, **WORDS
+    )
     scorer, texts = model.scorer, ["", "unknown", *(text for _, text in rows[:8])]
     margins = twins.design_matrix(model, texts, with_vectors and streamlr.Vectors(glove)) @ twins.all_weights(model)
     logs = -np.logaddexp(0, -SHARPNESS * (margins + scorer.bias))
@@ -84,7 +92,9 @@ def test_evaluate_works_from_shortlists_and_stays_short(tagger):
     rows = tagged(NEW_ROWS)
     metrics, best = cli_json("evaluate", "m", path := write("test.tsv", rows)), tagger.top([t for _, t in rows], 5)
     for k in (1, 3, 5):
-        hits = sum(label in true.split(",") for (true, _), pairs in zip(rows, best, strict=True) for label, _ in pairs[:k])
+        hits = sum(
+            label in true.split(",") for (true, _), pairs in zip(rows, best, strict=True) for label, _ in pairs[:k]
+        )
         assert metrics[f"precision_at_{k}"] == pytest.approx(hits / k / len(rows))
         assert metrics[f"recall_at_{k}"] == pytest.approx(hits / sum(len(set(true.split(","))) for true, _ in rows))
     assert metrics["precision_at_1"] > 0.85 and metrics["calibration"]["error"] < 0.05 and metrics["roc_auc"] is None
@@ -113,7 +123,10 @@ def test_a_tree_is_continued_with_new_labels_and_keeps_the_old(tree, new_labels)
         return [(f"b{label}", text.replace("t", "u")) for label, text in rows]
 
     model = streamlr.train(renamed(20, 2) or topic_rows(500, LABELS, 5, signal=0.35), init=tree)
-    assert len(model.labels) == len(tree.labels) + new_labels and accuracy(model, NEW_ROWS) > accuracy(tree, NEW_ROWS) - 0.02
+    assert (
+        len(model.labels) == len(tree.labels) + new_labels
+        and accuracy(model, NEW_ROWS) > accuracy(tree, NEW_ROWS) - 0.02
+    )
     assert not new_labels or accuracy(model, renamed(30, 3)) > 0.85
 
 
@@ -122,7 +135,17 @@ def test_cv_tune_validation_and_a_size_work_with_a_tree():
     options = "--tree", "--char-ngrams", 0
     assert cli_json("cv", path, "--folds", 2, *options)["accuracy_mean"] > 0.9
     assert len(cli_json("tune", path, "-o", "m", "--time", 3, *options)["trials"]) > 1
-    cli("train", path, "--valid", write("valid.tsv", topic_rows(300, 41, 1)), "--min-accuracy", 0.85, "-o", "m", *options)
+    cli(
+        "train",
+        path,
+        "--valid",
+        write("valid.tsv", topic_rows(300, 41, 1)),
+        "--min-accuracy",
+        0.85,
+        "-o",
+        "m",
+        *options,
+    )
     small = streamlr.train(path, tree=True, max_size="80K", max_features=3000, **WORDS)
     assert len(model_bytes(small)) <= 80 << 10 and accuracy(small, topic_rows(300, 40, 1)) > 0.9
 

@@ -17,6 +17,7 @@ _MODULES = {
     "evaluate": "evaluate",
     "cv": "train",
     "tune": "train",
+    "audit": "train",
     "compare": "evaluate",
     "explain": "inspect",
     "similar": "vectors",

@@ -1,7 +1,6 @@
 """What the commands share: options made from the option classes, and ways to print."""
 
 import json
-import shlex
 import sys
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import Field, fields

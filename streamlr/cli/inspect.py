@@ -2,16 +2,17 @@
 
 import os
 import sys
+from typing import Any
 
 import click
 
+from streamlr.api import inspecting
 from streamlr.cli import common
 from streamlr.cli.common import PATH, command, option
 from streamlr.display import inspection as display
-from streamlr.errors import DataError, OptionError, quoted
-from streamlr.model.explaining import LONGEST_TEXT, Explanation, strongest
+from streamlr.errors import DataError
+from streamlr.model.explaining import LONGEST_TEXT
 from streamlr.model.model import Model, from_sections, load, open_sections
-from streamlr.reading.spelling import find_label
 from streamlr.system.extras import require
 from streamlr.system.kinds import kind_of_file
 from streamlr.system.outputs import open_output, refuse_overwriting
@@ -26,26 +27,15 @@ def _without_index(path: str) -> Model:
 @command('streamlr explain reviews.model "Slow service, but the food was great"', "streamlr explain reviews.model")
 @common.model_argument
 @click.argument("text", required=False)
-@option("--label", metavar="LABEL", help="Explain this label. Default: the predicted one, or with no TEXT, all.")
-@option("--top", type=click.IntRange(1), default=15, metavar="N", help="How many features to list. Default: 15.")
+@common.options_for("explain")
 @common.json_option
 @common.moved_index_option
-def explain(model_path: str, text: str | None, label: str | None, top: int, as_json: bool, vectors: str | None) -> None:
+def explain(model_path: str, text: str | None, as_json: bool, vectors: str | None, **options: Any) -> None:
     """Show each word's share in the score of TEXT (- for standard input), or else the model's strongest features."""
-    if text is not None:
-        text = sys.stdin.buffer.read(LONGEST_TEXT + 1).decode(errors="replace") if text == "-" else text
-        result = Explanation(load(model_path, vectors), text, label).as_dict()
-        common.show(result, as_json, lambda _: display.explanation(result, top))
-        return
-    model = _without_index(model_path)
-    if not model.scorer.describe()["features"]:
-        raise DataError(f"{model_path} has no n-grams to list; give a text to see what its words' vectors add")
-    features = strongest(model, top)
-    if label is not None:
-        if (number := find_label(list(features), label)) is None:
-            raise OptionError(f"the model has no label {quoted(label)}")
-        features = dict([list(features.items())[number]])
-    common.show(features, as_json, display.strongest_features)
+    if text == "-":
+        text = sys.stdin.buffer.read(LONGEST_TEXT + 1).decode(errors="replace")
+    model = _without_index(model_path) if text is None else load(model_path, vectors)
+    common.show(inspecting.explain(model, text, options), as_json)
 
 
 @command("streamlr info reviews.model", "streamlr info glove.idx --verify")

@@ -1,5 +1,7 @@
 """Pictures. Importing this needs matplotlib; nothing here touches its global state or needs a screen."""
 
+import base64
+import io
 import os
 import warnings
 from typing import Any, BinaryIO
@@ -12,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from streamlr.errors import OptionError
 from streamlr.system.terminal import printable
 
-_MOST_NAMED_CURVES, _MOST_NAMED_CLASSES = 10, 160
+_MOST_NAMED_CURVES, _MOST_CURVES, _MOST_NAMED_CLASSES = 10, 100, 160
 
 
 def _literal(text: str) -> str:
@@ -21,7 +23,7 @@ def _literal(text: str) -> str:
     return (text if len(text) <= 48 else text[:47] + "\u2026").replace("$", r"\$")
 
 
-def _axes(title: str, x: str, y: str, size: tuple[float, float] = (6.0, 4.4)) -> Any:
+def _axes(title: str, x: str, y: str, size: tuple[float, float] = (6.0, 4.8)) -> Any:
     axes = Figure(figsize=size, layout="constrained").add_subplot(title=title, xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
@@ -29,7 +31,9 @@ def _axes(title: str, x: str, y: str, size: tuple[float, float] = (6.0, 4.4)) ->
 
 def _legend(axes: Any, named: list[tuple[Any, str]]) -> Figure:
     # Given explicitly, or a label that starts with an underscore would be left out.
-    axes.legend([line for line, _ in named], [name for _, name in named], frameon=False, fontsize="small")
+    lines, names = [line for line, _ in named], [name for _, name in named]
+    columns = 1 if max(map(len, names), default=0) > 32 else 2
+    axes.figure.legend(lines, names, loc="outside lower center", ncols=columns, frameon=False, fontsize="small")
     axes.grid(alpha=0.25)
     return axes.figure
 
@@ -48,13 +52,13 @@ def loss_curves(runs: dict[str, list[dict[str, float]]]) -> Figure:
     return _legend(axes, named)
 
 
-def precision_recall(metrics: dict[str, Any]) -> Figure:
+def precision_recall(metrics: dict[str, Any], curves: dict[str, Any]) -> Figure:
     axes, named = _axes("Precision and recall", "recall", "precision"), []
-    classes = {label: entry for label, entry in metrics["classes"].items() if entry.get("curve")}
+    classes = {label: entry for label, entry in metrics["classes"].items() if curves.get(label)}
     ranked = sorted(classes, key=lambda label: classes[label]["average_precision"])
     is_crowded = len(classes) > _MOST_NAMED_CURVES
-    for label in ranked[::-1] if is_crowded else classes:
-        _, precision, recall = np.array(classes[label]["curve"]).T
+    for label in ranked[:_MOST_CURVES][::-1] if is_crowded else classes:
+        _, precision, recall = np.array(curves[label]).T
         is_named = not is_crowded or label in ranked[:5]
         style = {} if is_named else {"color": "0.75", "linewidth": 0.6}
         line = axes.step(np.append(0, recall), np.append(precision[0], precision), **style)[0]
@@ -96,13 +100,43 @@ def confusion(metrics: dict[str, Any]) -> Figure:
     return axes.figure
 
 
-def evaluation_plots(metrics: dict[str, Any], history: list[dict[str, float]]) -> dict[str, Figure]:
-    plots = {"loss": loss_curves({"": history})} if history else {}
+def predicted_against_true(points: np.ndarray) -> Figure:
+    axes, (true, predicted) = _axes("Predicted against true", "true", "predicted"), points.T
+    levels = np.unique(true)
+    spread = (
+        np.diff(levels).min() * 0.3 if 1 < len(levels) <= 30 else 0
+    )  # or the points of a level would hide each other
+    shown = true + spread * np.random.default_rng(0).uniform(-1, 1, len(true))
+    dots = axes.scatter(shown, predicted, s=6, alpha=min(1, 0.15 + 100 / len(true)), linewidths=0, rasterized=True)
+    ideal = axes.plot(levels[[0, -1]], levels[[0, -1]], color="0.4", linestyle="--")[0]
+    return _legend(axes, [(dots, f"{len(true):,} rows"), (ideal, "a perfect model")])
+
+
+def evaluation_plots(
+    metrics: dict[str, Any], curves: dict[str, Any], points: np.ndarray, history: list[dict[str, float]]
+) -> dict[str, Figure]:
+    plots = {}
+    if any(curves.values()):
+        plots["precision_recall"] = precision_recall(metrics, curves)
     if "classes" in metrics:
-        plots |= {"precision_recall": precision_recall(metrics), "reliability": reliability(metrics)}
+        plots["reliability"] = reliability(metrics)
+    if len(points):
+        plots["predicted_against_true"] = predicted_against_true(points)
+    if history:
+        plots["loss"] = loss_curves({"": history})
     if "top_confusions" in metrics and metrics["confusion"]:
         plots["confusion"] = confusion(metrics)
     return plots
+
+
+def html_images(figures: dict[str, Figure]) -> str:
+    def image(name: str, figure: Figure) -> str:
+        save(figure, file := io.BytesIO(), "plot.svg")
+        source = "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
+        kind = "wide" if figure.get_figwidth() > 7 else "narrow"
+        return f'<img class="{kind}" alt="{name.replace("_", " ")} plot" src="{source}">'
+
+    return '<div class="plots">' + "\n".join(image(*pair) for pair in figures.items()) + "</div>"
 
 
 def save(figure: Figure, file: BinaryIO, path: str) -> None:

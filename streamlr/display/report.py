@@ -1,92 +1,50 @@
 """The evaluation as one page that needs no other file and runs no script."""
 
-import base64
-import io
-import os
-from collections.abc import Sequence
 from html import escape
 from importlib.resources import files
-from typing import Any
 
 from streamlr.display import evaluation as tables
-from streamlr.display import plots
+from streamlr.display.inspection import feature_table, highlighted
+from streamlr.display.plots import html_images
+from streamlr.display.results import Table, as_html
 from streamlr.evaluation.evaluate import Mistake
 from streamlr.model.explaining import Explanation, strongest
 from streamlr.model.model import Model
-from streamlr.system.terminal import Rows, printable
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-
-
-def _table(rows: Rows, has_heading: bool = True) -> str:
-    if not rows:
-        return ""
-    numeric = [any(not isinstance(row[i], str) for row in rows) for i in range(len(rows[0]))]
-
-    def line(row: Sequence[Any], tag: str) -> str:
-        kinds = (' class="number"' * is_number for is_number in numeric)
-        return (
-            "<tr>"
-            + "".join(f"<{tag}{kind}>{escape(printable(cell))}</{tag}>" for cell, kind in zip(row, kinds, strict=True))
-            + "</tr>"
-        )
-
-    lines = (line(row, "th" if has_heading and number == 0 else "td") for number, row in enumerate(rows))
-    return '<div class="scroll"><table>' + "\n".join(lines) + "</table></div>"
-
-
-def _image(name: str, figure: Any) -> str:
-    plots.save(figure, file := io.BytesIO(), "plot.svg")
-    kind = "wide" if figure.get_figwidth() > 7 else "narrow"
-    source = "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
-    return f'<img class="{kind}" alt="{name.replace("_", " ")} plot" src="{source}">'
-
-
-def _highlighted(model: Model, mistake: Mistake) -> str:
-    explanation = Explanation(model, mistake.text, mistake.predicted if model.labels else None)
-    largest, pieces, written = max(map(abs, explanation.token_shares), default=0) or 1, [], 0
-    for (start, end), share in zip(explanation.spans(), explanation.token_shares, strict=True):
-        if abs(share) > 0.08 * largest and start >= written:
-            pieces.append(escape(mistake.text[written:start]))
-            side, strength = "for" if share > 0 else "against", 0.7 * abs(share) / largest
-            attributes = f'class="{side}" style="--strength:{strength:.2f}" title="{share:+.3f}"'
-            pieces.append(f"<span {attributes}>{escape(mistake.text[start:end])}</span>")
-            written = end
-    return "".join(pieces) + escape(mistake.text[written:])
+_MOST_LABELS = 100
 
 
 def _mistakes(model: Model, mistakes: list[Mistake]) -> str:
-    towards = "the wrong label" if model.labels else "a higher number"
+    towards = "the wrong label" if model.head.labels else "a higher number"
     blocks = [
         f'<p class="aside">Words that pushed <span class="for">towards {towards}</span> '
         'and <span class="against">away from it</span>.</p>'
     ]
     for mistake in mistakes:
-        chance = f" with probability {mistake.severity:.3f}" if model.labels else ""
-        verdict = f"Predicted <b>{escape(mistake.predicted)}</b>{chance}, but labelled <b>{escape(mistake.true)}</b>"
-        blocks.append(f'<div class="mistake"><p>{verdict}</p><p dir="auto">{_highlighted(model, mistake)}</p></div>')
+        chance = f" with probability {mistake.severity:.3f}" if model.head.labels else ""
+        verdict = f"Row {mistake.row:,}: predicted <b>{escape(mistake.predicted)}</b>{chance}"
+        verdict += f", but labelled <b>{escape(mistake.true)}</b>"
+        words = Explanation(model, mistake.text, mistake.predicted if model.head.labels else None).words()
+        blocks.append(
+            f'<div class="mistake"><p>{verdict}</p><p dir="auto">{highlighted(mistake.text, words)}</p></div>'
+        )
     return "\n".join(blocks) if mistakes else ""
 
 
-def report_page(
-    model: Model, name: str, inputs: Sequence[str], metrics: dict[str, Any], mistakes: list[Mistake]
-) -> bytes:
-    images = (_image(*plot) for plot in plots.evaluation_plots(metrics, model.history).items())
-    features: Rows = [
-        (label, "  \u00b7  ".join(e["feature"] for e in entries))
-        for label, entries in strongest(model, 12).items()
-        if entries
-    ]
-    sources = ", ".join(os.path.basename(os.path.abspath(path)) for path in inputs)
-    has_labels = bool(model.labels)
+def report_page(model: Model, name: str, sources: str, result: tables.EvaluationResult) -> bytes:
+    features, has_labels = feature_table(strongest(model, 12, _MOST_LABELS)), bool(model.head.labels)
+    limits = [result["limits"]] if result.get("limits") else []
     sections = {
-        "Overall": _table(tables.headline_rows(metrics), has_heading=False),
-        "Plots": '<div class="plots">' + "\n".join(images) + "</div>",
-        "By label": _table(tables.class_rows(metrics)) + _table(tables.threshold_rows(metrics)) if has_labels else "",
-        "Confusions": _table(tables.confusion_rows(metrics)),
-        "Strongest features": _table(features, has_heading=False),
-        "Most confident mistakes": _mistakes(model, mistakes),
+        "Overall": as_html([Table(tables.headline_rows(result), has_heading=False), *limits]),
+        "Most confident mistakes": _mistakes(model, result.mistakes),
+        "Plots": html_images(result.plots()),
+        "By label": as_html(tables.label_blocks(result, _MOST_LABELS)) if has_labels else "",
+        "By threshold": as_html([tables.coverage_table(result)]) if has_labels else "",
+        "Confusions": as_html(tables.confusion_blocks(result)),
+        "Strongest features": as_html([features]) if features.rows[1:] else "",
     }
+    anchors = {title: title.lower().replace(" ", "-") for title, body in sections.items() if body}
     page = [
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
@@ -94,7 +52,8 @@ def report_page(
         f"<title>{escape(name)}: evaluation</title>",
         f"<style>{files('streamlr.display').joinpath('report.css').read_text()}</style></head><body>",
         f'<h1>{escape(name)}</h1><p class="aside">Evaluated on {escape(sources)}</p>',
-        *(f"<h2>{title}</h2>\n{body}" for title, body in sections.items() if body),
+        "<nav>" + " \u00b7 ".join(f'<a href="#{anchor}">{title}</a>' for title, anchor in anchors.items()) + "</nav>",
+        *(f'<h2 id="{anchor}">{title}</h2>\n{sections[title]}' for title, anchor in anchors.items()),
         "</body></html>\n",
     ]
     return "\n".join(page).encode(errors="replace")

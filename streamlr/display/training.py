@@ -1,36 +1,91 @@
-"""What train, cv and tune print."""
+"""What train prints, and the results of cv, tune and audit."""
 
 from typing import Any
 
-from streamlr.system.terminal import Rows, printable, table
+from streamlr.display.results import Block, Result, Table, Verbatim
+from streamlr.model.model import Model
+from streamlr.system.terminal import printable, shortened
+
+_SHOWN_SUSPECTS = 20
+
+
+def _held_out_lines(facts: dict[str, Any]) -> list[str]:
+    training, labels, lines = facts["training"], facts["labels"], []
+    if "accuracy" in training:
+        most, commonest = max(zip(training["label_rows"], labels, strict=True))
+        lines.append(
+            f"Accuracy on {training['held_out_rows']:,} held-out rows: {training['accuracy']:.1%}; "
+            f"always guessing {commonest} gives {most / training['rows']:.1%}."
+        )
+    thresholds = facts["thresholds"] or {}
+    if positive := training.get("positive"):
+        label = labels[positive["label"]]
+        threshold = f" at the threshold {thresholds[label]:.3g}," if label in thresholds else ""
+        lines.append(
+            f"For {label}: average precision {positive['average_precision']:.2f};{threshold} "
+            f"precision {positive['precision']:.2f} and recall {positive['recall']:.2f}."
+        )
+    elif thresholds:
+        lines.append(f"Stored thresholds for {len(thresholds):,} labels.")
+    return lines
 
 
 def training_summary(facts: dict[str, Any]) -> str:
-    training, labels = facts["training"], f"{len(facts['labels']):,} labels, " if facts["labels"] else ""
+    training, labels = facts["training"], f"{len(facts['labels']):,} labels" if facts["labels"] else "a rating"
+    labels += " in a tree" if facts["scorer"] == "tree" else ""
     vectors = f" and {facts['vectors']['dimension']}-d vectors" if facts["vectors"] else ""
-    summary = f"Trained on {training['rows']:,} rows: {labels}{facts['features']:,} n-grams{vectors}"
-    summary += f", {len(training['history'])} epochs."
+    parts = f"{labels}, {facts['features']:,} n-grams{vectors}, {len(training['history'])} epochs"
+    lines = [f"Trained on {training['rows']:,} rows: {parts}."]
     if facts["columns"]:
-        summary += f"\nRead {printable(facts['columns'])}."
-    if "accuracy" in training:
-        summary += f"\nAccuracy on {training['held_out_rows']:,} held-out rows: {training['accuracy']:.1%}."
-    return summary
+        lines.append(f"Read {facts['columns']}.")
+    return "\n".join(map(printable, lines + _held_out_lines(facts)))
 
 
-def cross_validation(result: dict[str, Any]) -> str:
-    names = [name.removesuffix("_mean") for name in result if name.endswith("_mean")]
-    rows: Rows = [
-        (name.replace("_", " "), *(result[f"{name}_{kind}"] for kind in ("mean", "sd", "se"))) for name in names
-    ]
-    repeats = f", {result['repeats']} times" if result["repeats"] > 1 else ""
-    return f"{result['folds']} folds of {result['rows']:,} rows{repeats}\n\n" + table(
-        [("", "mean", "std. dev.", "std. error"), *rows]
-    )
+class CrossValidationResult(Result):
+    """Its data frame has a row for each fold."""
+
+    def records(self) -> list[dict[str, Any]]:
+        return self["results"]
+
+    def blocks(self) -> list[Block]:
+        names = [name.removesuffix("_mean") for name in self if name.endswith("_mean")]
+        rows = ((name.replace("_", " "), *(self[f"{name}_{kind}"] for kind in ("mean", "sd", "se"))) for name in names)
+        title = f"{self['folds']} folds of {self['rows']:,} rows" + f", {self['repeats']} times" * (self["repeats"] > 1)
+        title += "" if self["positive"] is None else f"; average precision is for {self['positive']}"
+        return [title, Table([("", "mean", "std. dev.", "std. error"), *rows])]
 
 
-def tuning(result: dict[str, Any]) -> str:
-    return (
-        f"{len(result['trials'])} trials. On {result['held_out_rows']:,} held-out rows, "
-        f"{result['metric'].replace('_', ' ')} was {result['default']:.4f} at the start "
-        f"and {result['best']:.4f} at best.\nThis trains the same model:\n{result['command']}"
-    )
+class TuningResult(Result):
+    """`model` is the best one, trained on all rows. The data frame has a row for each trial."""
+
+    def __init__(self, facts: dict[str, Any], model: Model) -> None:
+        super().__init__(facts)
+        self.model = model
+
+    def records(self) -> list[dict[str, Any]]:
+        return [{self["metric"]: trial[self["metric"]]} | trial["options"] for trial in self["trials"]]
+
+    def blocks(self) -> list[Block]:
+        return [
+            f"{len(self['trials'])} trials. On {self['held_out_rows']:,} held-out rows, "
+            f"{self['metric'].replace('_', ' ')} was {self['default']:.4f} at the start "
+            f"and {self['best']:.4f} at best. This trains the same model:",
+            Verbatim(printable(self["command"])),
+        ]
+
+
+class AuditResult(Result):
+    """Its data frame has a row for each suspect."""
+
+    def records(self) -> list[dict[str, Any]]:
+        return self["suspects"]
+
+    def blocks(self) -> list[Block]:
+        if not (suspects := self["suspects"]):
+            return [f"None of the {self['rows']:,} rows seems mislabelled."]
+        rows = (
+            [shortened(cell, 70) if isinstance(cell, str) else cell for cell in row.values()]
+            for row in suspects[:_SHOWN_SUSPECTS]
+        )
+        title = f"Of {self['rows']:,} rows, {len(suspects):,} are listed; the likeliest to be mislabelled come first."
+        return [title, Table([list(suspects[0]), *rows])]

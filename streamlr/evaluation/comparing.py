@@ -33,7 +33,9 @@ class _Chunk(NamedTuple):
 class _Contestant:
     """One model's share of the work. Accuracy needs only which rows are right; other metrics need their sums."""
 
-    def __init__(self, name: str, model: Model, evaluator: Evaluator, metric: str, positive: int | None, run: RunOptions) -> None:
+    def __init__(
+        self, name: str, model: Model, evaluator: Evaluator, metric: str, positive: int | None, run: RunOptions
+    ) -> None:
         self.name, self.evaluator, self._head, self._metric = name, evaluator, model.head, metric
         self._totals = None if metric == "accuracy" else Totals(model.head, positive, run)
         self.groups = GroupSums(metric, model.head, positive)
@@ -42,7 +44,9 @@ class _Contestant:
     def __call__(self, records: Records) -> _Chunk:
         head, (answers, batch, unseen, bad_rows, _) = self._head, self.evaluator(records)
         measured = (Part.of(head, answers, batch), self.groups.terms(answers, batch)) if self._totals else None
-        return _Chunk(head.right(answers, batch), bad_rows, unseen, (batch.labels < len(head.labels)).any(), measured)
+        return _Chunk(
+            head.right(answers, batch), bad_rows, unseen, bool((batch.labels < len(head.labels)).any()), measured
+        )
 
     def add(self, chunk: _Chunk) -> None:
         self._unseen, self._shares_a_label = self._unseen or chunk.unseen, self._shares_a_label or chunk.shares_a_label
@@ -62,7 +66,9 @@ def _agreement(contestants: list[_Contestant], source: Any, run: RunOptions) -> 
     """How many rows each pair of models both have right, and the number of rows."""
 
     def chunks(group: list[_Contestant], source: Any) -> Any:
-        return map_records(lambda records: [one(records) for one in group], source, group[0].evaluator.request, run, "comparing")
+        return map_records(
+            lambda records: [one(records) for one in group], source, group[0].evaluator.request, run, "comparing"
+        )
 
     # Models that were trained on different layouts each need a reading of their own.
     read_alike = len({one.evaluator.model.data.layout for one in contestants}) == 1
@@ -98,7 +104,10 @@ def _choose_metric(models: list[Model], wanted: ComparisonOptions) -> tuple[str,
     first = models[0]
     if len({model.task for model in models}) > 1:
         raise OptionError("the models must all be of one kind: classes, multi-label or rating")
-    positive, is_given = positive_of(first, wanted.positive), (wanted.positive or first.data.recipe.positive) is not None
+    positive, is_given = (
+        positive_of(first, wanted.positive),
+        (wanted.positive or first.data.recipe.positive) is not None,
+    )
     are_alike = len({(model.head.labels, model.head.ranks_every_label) for model in models}) == 1
     usual = usual_metric(first.head, first.data.training.label_rows, positive, is_given) if are_alike else "accuracy"
     metric = wanted.metric or usual
@@ -116,7 +125,9 @@ def compare(
         raise OptionError("give at least two models")
     metric, positive = _choose_metric([model for _, model in models], wanted)
     width = max(model.head.width for _, model in models)
-    contestants = [_Contestant(name, model, Evaluator(model, options, width), metric, positive, run) for name, model in models]
+    contestants = [
+        _Contestant(name, model, Evaluator(model, options, width), metric, positive, run) for name, model in models
+    ]
     both, rows = _agreement(contestants, source, run)
     right = both.diagonal().tolist()
     values = [contestant.value(hits / rows) for contestant, hits in zip(contestants, right, strict=True)]
@@ -131,7 +142,9 @@ def compare(
             pair["difference_interval"], pair["bootstrap_p"] = paired_bootstrap(*only, rows, wanted.seed)
             pair["permutation_p"] = permutation_test(*only, wanted.seed)
         else:
-            deviations, pair["bootstrap_p"], pair["permutation_p"] = contestants[first].groups.beside(contestants[second].groups, wanted.seed)
+            deviations, pair["bootstrap_p"], pair["permutation_p"] = contestants[first].groups.beside(
+                contestants[second].groups, wanted.seed
+            )
             pair["difference_interval"] = (pair["difference"] + np.quantile(deviations, [0.025, 0.975])).tolist()
         pairs.append(pair)
     for test in ("mcnemar_p", "bootstrap_p", "permutation_p"):

@@ -93,7 +93,9 @@ def _worst_different(mistakes: list[Mistake]) -> list[Mistake]:
     return sorted(firsts.values(), key=lambda mistake: (-mistake.severity, mistake.row))[:MISTAKES_KEPT]
 
 
-def evaluate(model: Model, source: Any, wanted: EvaluationOptions, options: InputOptions, run: RunOptions) -> Evaluation:
+def evaluate(
+    model: Model, source: Any, wanted: EvaluationOptions, options: InputOptions, run: RunOptions
+) -> Evaluation:
     evaluator, head = Evaluator(model, options), model.head.overridden(wanted.threshold)
     totals = Totals(head, positive_of(model, wanted.positive), run, wanted.precision, wanted.recall)
 

@@ -89,7 +89,9 @@ class GroupSums:
     def add(self, terms: list[Terms], rows: int) -> None:
         groups, size = self.sums.shape
         for some in terms:
-            np.add.at(self.sums.reshape(-1), (self._rows + some.rows) % groups * size + some.sums, np.float32(some.amounts))
+            np.add.at(
+                self.sums.reshape(-1), (self._rows + some.rows) % groups * size + some.sums, np.float32(some.amounts)
+            )
         self._rows += rows
 
     def values(self, sums: np.ndarray) -> np.ndarray:
@@ -121,12 +123,16 @@ class GroupSums:
         observed, resampled, permuted = differences(*totals)[0], [], []
         step = max(1, _MOST_SUMS // 8 // own.shape[1])
         for done in range(0, _RESAMPLES, step):
-            draws = chance.multinomial(groups, np.full(groups, 1 / groups), min(step, _RESAMPLES - done)).astype(np.float32)
+            draws = chance.multinomial(groups, np.full(groups, 1 / groups), min(step, _RESAMPLES - done)).astype(
+                np.float32
+            )
             resampled.append(differences(draws @ own, draws @ others))
             swapped = chance.integers(2, size=draws.shape).astype(np.float32) @ (others - own)
             permuted.append(differences(totals[0] + swapped, totals[1] - swapped))
         deviations = np.concatenate(resampled) - observed
-        as_far = (np.count_nonzero(np.abs(some) >= abs(observed) - 1e-9) for some in (deviations, np.concatenate(permuted)))
+        as_far = (
+            np.count_nonzero(np.abs(some) >= abs(observed) - 1e-9) for some in (deviations, np.concatenate(permuted))
+        )
         return Paired(deviations, *((1 + int(count)) / (1 + _RESAMPLES) for count in as_far))
 
 

@@ -35,7 +35,12 @@ class Part(NamedTuple):
 
 class Totals:
     def __init__(
-        self, head: Head, positive: int | None, run: RunOptions, precision: float | None = None, recall: float | None = None
+        self,
+        head: Head,
+        positive: int | None,
+        run: RunOptions,
+        precision: float | None = None,
+        recall: float | None = None,
     ) -> None:
         self._head, self._positive, self._threads, self._wanted = head, positive, run.threads, (precision, recall)
         self._ranking = Ranking(len(head.labels), run.temp_dir) if head.labels and head.ranks_every_label else None
@@ -55,7 +60,9 @@ class Totals:
         labels, found = self._head.labels, dict[str, Any]()
         if self._ranking:
             supports = np.array([classes[label]["support"] for label in labels])
-            for label, ranked in zip(labels, self._ranking.metrics(supports, *self._wanted, self._threads), strict=True):
+            for label, ranked in zip(
+                labels, self._ranking.metrics(supports, *self._wanted, self._threads), strict=True
+            ):
                 classes[label] |= ranked
         counted = labels if self._positive is None else [labels[self._positive]]
         for name in ("roc_auc", "average_precision"):
@@ -70,7 +77,7 @@ class Totals:
             raise DataError("there are no rows to evaluate on")
         if sums.unseen and not sums.arrays["labels"][2].any():
             raise no_shared_label("the input", list(sums.unseen), head.labels)
-        result = {"task": head.task} | accuracy_metrics(sums) | head.metrics(sums)
+        result: dict[str, Any] = {"task": head.task} | accuracy_metrics(sums) | head.metrics(sums)
         if head.labels:
             result["positive"] = None if self._positive is None else head.labels[self._positive]
             result |= self._ranked_metrics(result["classes"])

@@ -6,11 +6,12 @@ from streamlr.heads.base import Head
 from streamlr.heads.classes import Classes, TwoClasses
 from streamlr.heads.multi_label import MultiLabel
 from streamlr.heads.rating import Rating
+from streamlr.heads.shortlists import TreeClasses, TreeMultiLabel
 from streamlr.heads.soft_labels import SoftLabels
 from streamlr.options import Recipe
 
 # A model gets the first that fits.
-HEADS: list[type[Head]] = [Rating, MultiLabel, SoftLabels, TwoClasses, Classes]
+HEADS: list[type[Head]] = [TreeMultiLabel, TreeClasses, Rating, MultiLabel, SoftLabels, TwoClasses, Classes]
 
 
 def head_type(recipe: Recipe, labels: int | None = None) -> type[Head]:

@@ -44,7 +44,9 @@ class Head(ABC):
     rate_factor: ClassVar[int] = 1  # one score that stands for two answers must move as far as two scores would
     limits: ClassVar[str | None] = None  # of its metrics, for people
     usual_metric: ClassVar[str] = "accuracy"
-    gated_metrics: ClassVar[frozenset[str]] = frozenset({"accuracy", "macro_f1", "roc_auc", "average_precision", "log_loss"})
+    gated_metrics: ClassVar[frozenset[str]] = frozenset(
+        {"accuracy", "macro_f1", "roc_auc", "average_precision", "log_loss"}
+    )
 
     def __init__(self, labels: Sequence[str], calibration: Calibration | None = None) -> None:
         self.labels = tuple(labels)
@@ -100,9 +102,7 @@ class Head(ABC):
 
     @classmethod
     def from_facts(cls, facts: dict[str, Any]) -> Self:
-        head = cls(
-            list(facts["labels"]), Calibration(facts["slopes"], facts["offsets"], **facts["shape"])
-        )
+        head = cls(list(facts["labels"]), Calibration(facts["slopes"], facts["offsets"], **facts["shape"]))
         if facts.keys() != head.as_facts().keys():
             raise ValueError("its head has facts that this streamlr does not know")
         if (stored := facts["thresholds"]) is None:
@@ -129,7 +129,9 @@ class Head(ABC):
         if self.thresholds is None:
             return is_best
         thresholds = answers.of_labels(self.thresholds)
-        merits = np.where(answers.values >= thresholds, 2 + answers.values, np.where(np.isnan(thresholds), answers.values, -1))
+        merits = np.where(
+            answers.values >= thresholds, 2 + answers.values, np.where(np.isnan(thresholds), answers.values, -1)
+        )
         is_top = merits == np.maximum(merits.max(axis=1, keepdims=True), 0)
         columns = np.where(answers.of_best(is_top), is_best.argmax(axis=1), is_top.argmax(axis=1))
         return is_top & (np.arange(is_top.shape[1]) == columns[:, None])
@@ -282,7 +284,14 @@ class Head(ABC):
             return self.with_calibration(calibration).output_values(scores)
 
         return self.with_calibration(
-            fit_calibration(self.calibration, rows, probabilities, self.is_softmax, earlier_rows, self.outputs > 1 and not self.is_exclusive)
+            fit_calibration(
+                self.calibration,
+                rows,
+                probabilities,
+                self.is_softmax,
+                earlier_rows,
+                self.outputs > 1 and not self.is_exclusive,
+            )
         )
 
     def _cross_entropy(self, wanted: np.ndarray, given: np.ndarray) -> float:
@@ -302,10 +311,10 @@ class Head(ABC):
     def truth(self, batch: Batch, answers: Answers | None = None) -> np.ndarray:
         """Marks each row's labels: among all labels, or among its shortlist if the answers have those."""
         if answers is not None and answers.shortlists is not None:
-            rows, marks = batch.label_rows(), np.zeros(answers.values.shape, bool)
+            rows, listed = batch.label_rows(), np.zeros(answers.values.shape, bool)
             entries, columns = np.nonzero(answers.shortlists[rows] == batch.labels[:, None])
-            marks[rows[entries], columns] = True
-            return marks
+            listed[rows[entries], columns] = True
+            return listed
         width = len(self.labels) + 1
         marks = np.zeros(len(batch) * width, bool)
         marks[batch.label_rows() * width + np.minimum(batch.labels, width - 1)] = True

@@ -74,6 +74,7 @@ class FastTextTags(_FastTextHead, MultiLabel):
 
     kind = "fasttext tags"
     chosen = Head.chosen
+    usual_metric = "precision-at-1"
     as_python = Classes.as_python
 
 

@@ -76,7 +76,9 @@ def class_sums(answers: Answers, given: np.ndarray, truth: np.ndarray, likelihoo
     pairs, sizes = np.unique(truth[wrong] * np.int64(labels) + given[wrong], return_counts=True)
     confusions = Counter({divmod(pair, labels): n for pair, n in zip(pairs.tolist(), sizes.tolist(), strict=True)})
     arrays = {"rows": np.array([len(given), counts[0].sum()]), "loss": loss_sums(losses), "labels": counts}
-    return Sums(arrays | {"calibration": _calibration_sums(answers.confidence(), answers.best == truth)}, confusions)
+    return Sums(
+        arrays | {"calibration": _calibration_sums(answers.confidence(), np.asarray(answers.best) == truth)}, confusions
+    )
 
 
 def multi_label_sums(
@@ -156,7 +158,7 @@ def _label_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
     total, squares, measured = sums.arrays["loss"].tolist()
     sizes, confidence, came_true = bins = sums.arrays["calibration"].reshape(3, CALIBRATION_BINS, -1).sum(axis=2)
     rows, true_labels = int(sums.arrays["rows"][0]), sum(support for _, _, support in counts.values())
-    top = {}
+    top: dict[str, Any] = {}
     for count, found in zip(TOP_COUNTS, sums.arrays["top"].tolist(), strict=True):
         top |= {f"precision_at_{count}": found / rows / count, f"recall_at_{count}": found / (true_labels or 1)}
     return top | {

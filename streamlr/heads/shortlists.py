@@ -43,7 +43,9 @@ class _Shortlists(Head):
 
     def continuing(self, old: Head) -> Self:
         own = old.calibration
-        slopes, offsets = (np.pad(some, (0, self._slope_count - len(some)), "edge") for some in (own.slopes, own.offsets))
+        slopes, offsets = (
+            np.pad(some, (0, self._slope_count - len(some)), "edge") for some in (own.slopes, own.offsets)
+        )
         return self.with_calibration(Calibration(slopes, offsets, **own.shape))
 
     @property
@@ -117,4 +119,6 @@ class TreeMultiLabel(_Shortlists, MultiLabel):
             return calibration.sigmoids(log_odds)[0]
 
         evidence = rows._replace(scores=_log_odds(rows.scores))
-        return self.with_calibration(fit_calibration(self.calibration, evidence, probabilities, False, earlier_rows, True))
+        return self.with_calibration(
+            fit_calibration(self.calibration, evidence, probabilities, False, earlier_rows, True)
+        )

@@ -31,6 +31,7 @@ class Training(NamedTuple):
     confidence: float | None = None
     accuracy: float | None = None
     predicted_shares: list[float] | None = None
+    positive: dict[str, Any] | None = None  # that label's number, average precision, precision and recall
 
     def as_facts(self) -> dict[str, Any]:
         return {
@@ -55,6 +56,9 @@ class Training(NamedTuple):
         optional = (training.unknown_rate, training.held_out_rows, training.confidence, training.accuracy)
         numbers += [number for number in optional if number is not None]
         numbers += [entry[name] for entry in training.history for name in ("epoch", "train_loss", *training.history[0])]
+        if training.positive is not None:
+            numbers += [training.positive[name] for name in ("average_precision", "precision", "recall")]
+            numbers.append(range(labels)[training.positive["label"]])
         has_sizes = len(training.label_rows) == len(shares) == len(weights) == labels and training.rows
         has_lists = all(type(value) is list for value in (training.label_rows, shares, training.history))
         if not (

@@ -21,11 +21,23 @@ _SEARCH_TOKENS = 4_000_000  # scored in each of the two stages of looking for a 
 _GREEDY_CANDIDATES = 24
 
 
-def strongest(model: Model, count: int) -> dict[str, list[dict[str, Any]]]:
-    """For each label, the features that add most to its score."""
-    sides, slopes = model.head.sides(), model.head.calibration.slopes.tolist()
+def strongest(
+    model: Model, count: int, most_labels: int | None = None, label: str | None = None
+) -> dict[str, list[dict[str, Any]]]:
+    """The features that add most to the score of each label, of so many of the commonest, or of this one."""
+    head, sides = model.head, model.head.sides()
+    if label is not None:
+        if (number := find_label([side.name for side in sides], label)) is None:
+            raise OptionError(f"the model has no label {quoted(label)}")
+        sides = [sides[number]]
+    elif most_labels and len(sides) > most_labels:
+        sides = [
+            sides[number]
+            for number in np.argsort(np.negative(model.data.training.label_rows), kind="stable")[:most_labels]
+        ]
+    slopes = head.calibration.slopes if head.ranks_every_label else np.ones(head.outputs)
     return {
-        side.name: [{"feature": spelling, "weight": pull * slopes[side.output]} for spelling, pull in features]
+        side.name: [{"feature": spelling, "weight": pull * float(slopes[side.output])} for spelling, pull in features]
         for side, features in zip(sides, model.scorer.strongest(sides, count), strict=True)
     }
 
@@ -62,33 +74,35 @@ class Explanation:
         scores = model.scorer.scores(Column.of([data]))
         answers = head.answers(scores)
         self._model, self._text, self._best = model, text, -1 if answers.best is None else int(answers.best[0])
-        number = self._best if label is None else find_label(head.labels, label)
-        if number is None:
-            raise OptionError(f"the model has no label {quoted(label or '')}")
-        _, output, sign = head.sides()[number]  # with no labels, the last side is that of higher numbers
-        slope, offset = (
-            sign * float(numbers[output]) for numbers in (head.calibration.slopes, head.calibration.offsets)
-        )
-        slope *= float(head.calibration.row_factors(scores)[0])
+        number = self._best if label is None else head.number_of(label)
+        output, slope, offset = head.label_score(scores, number)  # with no labels, that of higher numbers
         self._tokens, shares, bias = model.scorer.breakdown(data, output)
         self.label = head.labels[number] if head.labels else None
-        self.probability = float(answers.values[0, number]) if head.labels else None
-        self.score, self.bias = slope * float(scores[0, output]) + offset, slope * bias + offset
+        self.probability = float(head.probability_of(answers, number)[0]) if head.labels else None
+        score = float(scores[0, output]) if head.ranks_every_label else bias + sum(share.amount for share in shares)
+        self.score, self.bias = slope * score + offset, slope * bias + offset
         self.token_shares = np.zeros(len(self._tokens))
         self.shares: dict[tuple[str, str], float] = defaultdict(float)  # by kind and words
         for kind, first, count, amount in shares:
             self.token_shares[first : first + count] += slope * amount / count
             self.shares[kind, _spelled(b" ".join(self._tokens[first : first + count]))] += slope * amount
 
-    def spans(self) -> list[tuple[int, int]]:
-        return _spans(self._text, self._tokens, self._model.scorer.token_table)
+    def words(self) -> list[dict[str, Any]]:
+        """Each token with its place in the text. It has its own features' shares, and its part of each n-gram's."""
+        spans = _spans(self._text, self._tokens, self._model.scorer.token_table)
+        found = zip(self._tokens, spans, self.token_shares.tolist(), strict=True)
+        return [
+            {"word": _spelled(token), "start": start, "end": end, "share": share}
+            for token, (start, end), share in found
+        ]
 
     def _margins(self, removals: list[tuple[bytes, ...]]) -> tuple[np.ndarray, np.ndarray]:
         """How far the label still leads without each set of words, and the label that is then best."""
         texts = [b" ".join([token for token in self._tokens if token not in gone]) for gone in map(set, removals)]
         answers = self._model.answers(Column.of(texts))
-        logs = np.log(answers.values + 1e-300)
-        return logs[:, self._best] - np.delete(logs, self._best, axis=1).max(axis=1), np.asarray(answers.best)
+        own = self._model.head.probability_of(answers, self._best)
+        rivals = np.where(answers.value_labels() == self._best, 0, answers.values).max(axis=1)
+        return np.log(own + 1e-300) - np.log(rivals + 1e-300), np.asarray(answers.best)
 
     def flip(self) -> dict[str, Any] | None:
         """The fewest words whose removal, everywhere in the text, changes the label; None if none were found.
@@ -101,7 +115,11 @@ class Explanation:
             tokens, self.token_shares * (1 if self.label == self._model.head.labels[self._best] else -1), strict=True
         ):
             pulls[token] += share
-        words, affordable, size = sorted(pulls, key=lambda word: -pulls[word]), _SEARCH_TOKENS // (len(tokens) + 20), 0
+        words, affordable, size = (
+            sorted(pulls, key=lambda word: -pulls[word]),
+            _SEARCH_TOKENS // (len(tokens) + 20 + self._model.head.width),
+            0,
+        )
 
         def best_of(removals: list[tuple[bytes, ...]]) -> tuple[tuple[bytes, ...], int]:
             margins, labels = self._margins(removals)
@@ -132,5 +150,6 @@ class Explanation:
             "score": self.score,
             "bias": self.bias,
             "shares": [{"feature": words, "kind": kind, "share": share} for (kind, words), share in shares],
-            "flip": self.flip() if self._model.head.is_exclusive and len(self._model.labels) > 1 else None,
+            "words": self.words(),
+            "flip": self.flip() if self._model.head.is_exclusive and len(self._model.head.labels) > 1 else None,
         }

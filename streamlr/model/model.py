@@ -4,7 +4,7 @@ import io
 import os
 from collections.abc import Iterable
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 import numpy as np
 
@@ -14,12 +14,16 @@ from streamlr.heads.base import Answers
 from streamlr.model.data import ModelData
 from streamlr.model.scorers import scorer_type
 from streamlr.options import InputOptions
+from streamlr.public import naming_keywords, public
 from streamlr.reading.records import Request
 from streamlr.system.kinds import FASTTEXT_MODEL, PathName, kind_of_file
 from streamlr.system.outputs import open_output
 from streamlr.system.sections import Sections
 
 if TYPE_CHECKING:
+    from streamlr import keywords
+    from streamlr.display.evaluation import EvaluationResult
+    from streamlr.display.results import Result
     from streamlr.vectors.index import Vectors
 
 _SHORT_TEXT = 4096  # up to here, keeping the GIL costs less than giving it up
@@ -29,11 +33,24 @@ _LARGEST_COPY = 32 << 20  # bytes of a model that could be mapped
 class Model:
     """A trained classifier. It never changes, so threads may share it, and it can be pickled."""
 
-    def __init__(self, data: ModelData, fingerprint: str | None = None, mapped_from: str | None = None) -> None:
+    def __init__(
+        self, data: ModelData, fingerprint: str | None = None, path: str | None = None, is_mapped: bool = False
+    ) -> None:
         self.data, self.scorer, self.head = data, data.scorer, data.head
         self.task = data.head.task
-        self.fingerprint = fingerprint  # of the file it came from
-        self._mapped_from = mapped_from
+        self.fingerprint, self.path = fingerprint, path  # of the file it came from
+        self._mapped_from = os.path.abspath(path) if path and is_mapped else None
+
+    @property
+    def files(self) -> list[str]:
+        """Those that no output of its own may replace."""
+        index = self.scorer.index()
+        return [path for path in (self.path, index.path if index else None) if path]
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """The stored ones, by label."""
+        return self.head.named_thresholds()
 
     @property
     def labels(self) -> list[str]:
@@ -66,11 +83,12 @@ class Model:
     def predict(self, texts: Any, threads: int | None = None, text_column: Any = ()) -> Any:
         """Each text's label: a string, a list of them for a multi-label model, or a number for a rating model.
 
-        `texts` may also be a table, whose text column is chosen as in a file. One string gives one answer, not a list.
+        `texts` may also be a table, whose text column is chosen as in a file. One string is a text, never a path,
+        and gives one answer, not a list. Where every label is below its stored threshold, the answer is None.
         """
         head = self.head
         if isinstance(texts, str):
-            if head.is_exclusive and len(texts) < _SHORT_TEXT:
+            if head.is_exclusive and head.thresholds is None and len(texts) < _SHORT_TEXT:
                 best = self.scorer.best_class(texts.encode("utf-8", "surrogatepass"), head.calibration)
                 if best is not None:
                     return head.labels[best]
@@ -84,8 +102,43 @@ class Model:
         if not self.head.labels:
             raise OptionError(f"a {self.task} model predicts numbers, and has no probabilities")
         if isinstance(texts, str):
-            return self.answers(Column.of([texts])).values[0]
-        return np.concatenate([answers.values for answers in self._answer_all(texts, threads, text_column)])
+            return self.head.probabilities(self.answers(Column.of([texts])))[0]
+        return np.concatenate([self.head.probabilities(some) for some in self._answer_all(texts, threads, text_column)])
+
+    def top(self, texts: Any, k: int = 5, threads: int | None = None, text_column: Any = ()) -> list[Any]:
+        """Each text's k likeliest (label, probability) pairs. One string gives one such list."""
+        if not self.head.labels or k < 1:
+            raise OptionError("top needs a model with labels, and a k of 1 or more")
+        count, found = self.head.rank_count(k), list[Any]()
+        for answers in self._answer_all([texts] if isinstance(texts, str) else texts, threads, text_column):
+            labels, chances = answers.top(count)
+            found += map(list, map(zip, self.head.label_array[labels].tolist(), chances.tolist()))
+        return found[0] if isinstance(texts, str) else found
+
+    @public("predict")
+    def score(self, source: Any, output: PathName | None = None, **options: "Unpack[keywords.Predict]") -> "Result":
+        """Score files into a file or a folder, as `streamlr predict` does. Returns the keys of its summary."""
+        from streamlr.display.results import Result
+        from streamlr.scoring.running import score
+
+        _, errors, summary = score(self, source, os.fspath(output) if output else None, dict(options), summarizes=True)
+        if errors:
+            raise errors[0]
+        return Result(summary or {})
+
+    @public("evaluate")
+    def evaluate(self, source: Any, **options: "Unpack[keywords.Evaluate]") -> "EvaluationResult":
+        """Measure the model on labelled rows."""
+        from streamlr.api.judging import evaluate
+
+        return evaluate(self, source, dict(options))
+
+    @public("explain")
+    def explain(self, text: str | None = None, **options: "Unpack[keywords.Explain]") -> "Result":
+        """Each word's share in the text's score; with no text, each label's strongest features."""
+        from streamlr.api.inspecting import explain
+
+        return explain(self, text, dict(options))
 
     def expected_value(self, texts: Any, threads: int | None = None, text_column: Any = ()) -> Any:
         """Where the classes are numbers: their mean for each text, weighted by their probabilities."""
@@ -100,18 +153,28 @@ class Model:
             and texts.dtype.kind == "f"
             and self.scorer.reads_dense_rows
         ):
-            return [self.answers(np.ascontiguousarray(texts, np.float32))]
+            yield self.answers(np.ascontiguousarray(texts, np.float32))
+            return
         request = self.request(InputOptions(text_column=text_column), labels="ignored")
-        return map_texts(self.answers, texts, request, threads)
+        with naming_keywords():
+            yield from map_texts(self.answers, texts, request, threads)
 
     def answers(self, features: Column | np.ndarray, word_counts: np.ndarray | None = None) -> Answers:
         """For one chunk of texts or dense rows."""
         return self.head.answers(self.scorer.scores(features, word_counts))
 
+    def no_answers(self) -> Answers:
+        """Those of no rows."""
+        return (
+            self.head.answers(np.zeros((0, self.head.outputs), np.float32))
+            if self.head.ranks_every_label
+            else self.answers(Column.of([]))
+        )
+
     def request(self, options: InputOptions, **settings: Any) -> Request:
         """How to read input for this model."""
         request = Request(options, trained=self.data.layout, known_labels=self.head.labels, **settings)
-        return request.with_width(len(self.head.labels))
+        return request.with_width(self.head.width)
 
     def describe(self) -> dict[str, Any]:
         """In plain values, for `info`."""
@@ -124,6 +187,7 @@ class Model:
             "scorer": self.scorer.kind,
             **self.scorer.describe(),
             "temperature": 1 / float(self.head.calibration.slopes.mean()),
+            "thresholds": self.thresholds or None,
             "options": None if self.scorer.is_converted else asdict(data.recipe),
             "layout": data.layout.as_facts(),
             "columns": data.layout.describe_columns(),
@@ -172,7 +236,6 @@ def load(path: PathName, vectors: "PathName | Vectors | None" = None) -> Model:
 
         vectors = open_vectors(vectors)
     sections = open_sections(path)
-    mapped_from = os.path.abspath(path) if sections.is_mapped else None
-    model = Model(ModelData.read(sections, vectors), sections.fingerprint, mapped_from)
+    model = Model(ModelData.read(sections, vectors), sections.fingerprint, os.fspath(path), sections.is_mapped)
     model.scorer.index()  # so that its absence is found before any work
     return model

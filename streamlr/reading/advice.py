@@ -1,11 +1,11 @@
 """Stopping where an input could be read in several ways: what was seen, and the options that would settle it."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from streamlr.errors import DataError
-from streamlr.options import as_arguments
+from streamlr.options import as_arguments, as_call
 from streamlr.reading.samples import Table
 from streamlr.system import terminal
 
@@ -18,9 +18,12 @@ class UnclearError(DataError):
     """Each of the choices gives one way to read the input."""
 
     def __init__(self, cause: str, choices: Sequence[Choice] = (), shown: Table | str = "") -> None:
-        self.cause, self.choices = cause, list(choices)
+        self.cause, self.choices, self._in_python = cause, list(choices), False
         self.shown = shown if isinstance(shown, str) else _first_rows(shown)
         super().__init__(cause, self.choices, self.shown)
+
+    def name_keywords(self, reworded: Callable[[str], str]) -> None:
+        self.cause, self._in_python = reworded(self.cause), True
 
     def __str__(self) -> str:
         lines = [self.cause + "."]
@@ -28,7 +31,10 @@ class UnclearError(DataError):
             lines += ["Its first rows, as split:", *("  " + line for line in self.shown.split("\n"))]
         if self.choices:
             lines.append("To read it, use one of these:" if len(self.choices) > 1 else "To read it, use:")
-            lines += ["  " + terminal.printable(shlex.join(as_arguments(choice))) for choice in self.choices]
+            spelled = (
+                as_call(choice) if self._in_python else shlex.join(as_arguments(choice)) for choice in self.choices
+            )
+            lines += ["  " + terminal.printable(line) for line in spelled]
         return "\n".join(lines)
 
 

@@ -56,6 +56,8 @@ class ColumnChoice:
         self.doubt: Doubt | None = None
         self.weight = self._given([request.weight_column] if request.weight_column else [], "--weight-column")
         self.kept = self._given(request.keep, "--keep")
+        if request.keeps_all:
+            self.kept = [column for column, name in enumerate(self._names) if name not in table.nested]
         try:
             self.labels = self._given(options.label_column, "--label-column")
         except UnclearError as error:

@@ -133,6 +133,7 @@ def _with_fixed_columns(layout: Layout, sample: Sample, request: Request) -> _In
     if request.weight_column or text_column not in ((), names[-1:], (str(len(names)),)):
         raise DataError(f"{name} has no columns to choose from; if it is a table, give its --format")
     only_kept = Request(replace(request.options, text_column=names[-1:], label_column=()), keep=request.keep)
+    only_kept = replace(only_kept, keeps_all=request.keeps_all and "features" not in names)
     kept = ColumnChoice(name, table, only_kept).kept
     if "features" in (kept_columns := tuple(names[column] for column in kept)) or (kept and layout.format == "npy"):
         raise DataError(f"{name} holds numbers, so it has no text to --keep")
@@ -154,6 +155,7 @@ def _with_columns(layout: Layout, table: Table, sample: Sample, request: Request
         label_columns=choice.named(labels),
         weight_column=next(iter(choice.named(choice.weight)), None),
         kept_columns=choice.named(choice.kept),
+        sought_keys=() if set(request.sought_keys) & set(table.names) else request.sought_keys,
     )
     if len(labels) == 1:
         names = tuple(table.class_names.get(layout.label_columns[0], ()))

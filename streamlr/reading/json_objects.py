@@ -67,11 +67,13 @@ def _strings_in(record: bytes) -> Iterator[tuple[str, str]]:
 class JsonLinesParser(LineParser):
     def parse(self, lines: np.ndarray, records: Column, status: np.ndarray) -> Records:
         layout = self.layout
-        found = _pick(records, status, layout.used_columns)
+        found = _pick(records, status, [*layout.used_columns, *layout.sought_keys])
         parsed = Records.of(
             layout, self.origin, lines, lambda name: Cells(found[name].column, found[name].kinds != Kind.STRING)
         )
         parsed.problems = problems_of(status, _REASONS)
+        if layout.sought_keys:
+            parsed.has_sought_key = np.any([found[key].kinds != Kind.ABSENT for key in layout.sought_keys], axis=0)
         kinds, is_fine = np.array([found[name].kinds for name in layout.text_columns]), status == Status.FINE
         for row in np.flatnonzero((kinds == Kind.NESTED).any(axis=0) & is_fine).tolist():
             parsed.problems[row] = NESTED_TEXT

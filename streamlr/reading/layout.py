@@ -36,6 +36,7 @@ class Layout(Value):
     columns: tuple[str, ...] = ()
     weight_column: str | None = None
     kept_columns: tuple[str, ...] = ()
+    sought_keys: tuple[str, ...] = ()
     keys_beside_text: frozenset[str] = frozenset()
     skipped_records: int = 0  # titles and the header
     header_line: bytes = b""  # with its ending

@@ -27,6 +27,8 @@ class Request(Value):
     labels: Literal["needed", "optional", "ignored"] = "needed"
     weight_column: str | None = None
     keep: tuple[str, ...] = ()
+    keeps_all: bool = False  # every column, in place of `keep`
+    sought_keys: tuple[str, ...] = ()  # for Records.has_sought_key
     raw: bool = False  # the records as they stand in the file
     spans: bool = False  # where the texts can be read again
     most_rows: int = 1 << 14  # in one chunk
@@ -118,6 +120,7 @@ class Records:
     kept: list[Cells] = field(default_factory=list)
     raw: Any = None  # a Column with the line endings, or an Arrow table
     problems: dict[int, str] = field(default_factory=dict)
+    has_sought_key: np.ndarray | None = None  # of JSON objects
     file_bytes: int = 0
     texts_are_as_read: bool = False  # they lie unchanged in the bytes that were read
     span: Span | None = None  # features.data, as far as the records reach
@@ -132,20 +135,31 @@ class Records:
         weight = cells(layout.weight_column).column if layout.weight_column else None
         return cls(layout, origin, lines, texts, label, weight, [cells(name) for name in layout.kept_columns])
 
+    @classmethod
+    def none(cls, kept_columns: int) -> "Records":
+        return cls(Layout(""), Origin(""), np.empty(0, int), Column.of([]), kept=[Cells(Column.of([]))] * kept_columns)
+
     def __len__(self) -> int:
         return len(self.lines)
 
     def take(self, mask: np.ndarray) -> "Records":
-        label, weight, raw = (
-            None if column is None else column.take(mask) for column in (self.label, self.weight, self.raw)
+        label, weight = (None if column is None else column.take(mask) for column in (self.label, self.weight))
+        raw = (
+            self.raw.filter(mask) if hasattr(self.raw, "schema") else None if self.raw is None else self.raw.take(mask)
         )
         kept = [Cells(column.take(mask), None if literal is None else literal[mask]) for column, literal in self.kept]
         places = np.cumsum(mask) - 1
         problems = {int(places[row]): reason for row, reason in self.problems.items() if mask[row]}
         lines, features = self.lines[mask], take(self.features, mask)
-        return replace(
-            self, lines=lines, features=features, label=label, weight=weight, kept=kept, raw=raw, problems=problems
-        )
+        has_key = None if self.has_sought_key is None else self.has_sought_key[mask]
+        columns: dict[str, Any] = {
+            "label": label,
+            "weight": weight,
+            "kept": kept,
+            "raw": raw,
+            "has_sought_key": has_key,
+        }
+        return replace(self, lines=lines, features=features, problems=problems, **columns)
 
     def bad_rows(self, skip: bool, may_skip: bool = True) -> BadRows:
         """Count the problems, or unless they are to be skipped, raise the first."""

@@ -3,12 +3,15 @@
 import json
 import re
 from collections.abc import Callable
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from streamlr._kernels.base.columns import Column, escape_cells, flag_cells, join
 from streamlr._kernels.reading.records import Status, screen
-from streamlr.reading.records import Cells, replaced
+from streamlr.reading.records import Cells, cells_of, replaced
+from streamlr.system.kinds import FORMATS_BY_EXTENSION, PathName, expect_fitting_name, extension
+from streamlr.system.outputs import compressing
 
 _FORMULA_STARTS = b"=+-@\t\r\n "
 _FORMULA = re.compile(r"\s*[=+\-@]")
@@ -17,7 +20,7 @@ _HARMLESS = re.compile(r"\s*(?:[-+@][\w.-]*|[-+][\d.]+[eE]\+\d+)\s*")  # numbers
 # In TSV, a spreadsheet would take an opening quote for the start of a quoted cell, and read on past tabs.
 _RULES = {
     "tsv": (dict(zip(b"\t\n\r", (rb"\t", rb"\n", rb"\r"), strict=True)), b"", _FORMULA_STARTS + b'"'),
-    "csv": ({ord('"'): b'""'}, b'",;\t\r\n', _FORMULA_STARTS),
+    "csv": ({ord('"'): b'""'}, b'",;|\t\r\n', _FORMULA_STARTS),
     "jsonl": ({byte: json.dumps(chr(byte))[1:-1].encode() for byte in (*range(32), *b'"\\')}, b"", b""),
 }
 
@@ -67,3 +70,24 @@ def joined_groups(items: Column, edges: np.ndarray, separator: bytes) -> Column:
     offsets = np.append(text.starts, len(text.data))
     starts = offsets[edges[:-1]]
     return Column(text.data, starts, np.maximum(starts, offsets[edges[1:]] - len(separator)))
+
+
+def table_format(path: PathName) -> str:
+    """For write_table."""
+    format = {"csv": "csv", "jsonl": "jsonl", "json": "jsonl"}.get(FORMATS_BY_EXTENSION.get(extension(path), ""), "tsv")
+    expect_fitting_name(path, f"a table as {format}", [format, "text", *["json"] * (format == "jsonl")])
+    return format
+
+
+def write_table(file: BinaryIO, path: PathName, format: str, names: list[str], rows: list[dict[str, Any]]) -> None:
+    """Of a few rows. CSV has a header."""
+    rows = [{name: round(cell, 6) if isinstance(cell, float) else cell for name, cell in row.items()} for row in rows]
+    if format == "jsonl":
+        lines = [json.dumps(row, ensure_ascii=False).encode() for row in rows]
+    else:
+        columns = [escaped(cells_of([row[name] for row in rows]), format) for name in names]
+        lines = [(b"," if format == "csv" else b"\t").join(cells) for cells in zip(*columns, strict=True)]
+        if format == "csv":
+            lines.insert(0, b",".join(escaped_names(names, format)))
+    with compressing(file, path) as out:
+        out.write(b"".join(line + b"\n" for line in lines))

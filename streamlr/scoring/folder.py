@@ -7,7 +7,7 @@ any moment leaves at worst a file that the next run scores again.
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,7 +46,7 @@ def _content_hash(path: str) -> str:
     return digest.hexdigest()
 
 
-def _named_inputs(inputs: tuple[str, ...], folder: Path) -> dict[str, InputFile]:
+def _named_inputs(inputs: Sequence[str], folder: Path) -> dict[str, InputFile]:
     """Each file by its name below the output folder."""
     found: dict[str, InputFile] = {}
     for given in inputs:
@@ -66,14 +66,15 @@ def _named_inputs(inputs: tuple[str, ...], folder: Path) -> dict[str, InputFile]
 
 
 class FolderScorer:
-    def __init__(self, prediction: Prediction, model_path: str, folder: str, rescore: bool) -> None:
+    def __init__(self, prediction: Prediction, model_path: str | None, folder: str, rescore: bool) -> None:
         self._prediction, self._model_path, self._folder, self._rescore = prediction, model_path, Path(folder), rescore
+        self._model_id = prediction.model.fingerprint
         options = prediction.reading.changed() | prediction.output.changed()
         self._options = json.loads(json.dumps(options))
 
     def _output_name(self, name: str) -> str:
         output = self._prediction.output
-        if output.filter is None:
+        if output.output_format or not output.writes_records:
             return f"{name}.scores.{output.output_format or 'tsv'}"
         if InputFile(name).named_format == "excel":
             return f"{name}.csv"
@@ -87,7 +88,7 @@ class FolderScorer:
     def _is_done(self, path: str, stamp: list[int], record_path: Path) -> bool:
         try:
             record = json.loads(record_path.read_bytes())
-            is_current = (record["model_id"], record["options"]) == (self._prediction.model.fingerprint, self._options)
+            is_current = (record["model_id"], record["options"]) == (self._model_id, self._options)
             if (self._rescore and not is_current) or not (self._folder / record["output"]).exists():
                 return False
             if record["stamp"] == stamp:
@@ -121,14 +122,14 @@ class FolderScorer:
                     raise _StillChangingError
             self._prediction.enforce_gates(result.tally, path)
             record_path.unlink(missing_ok=True)
-        record = {"model": self._model_path, "model_id": self._prediction.model.fingerprint, "options": self._options}
+        record = {"model": self._model_path, "model_id": self._model_id, "options": self._options}
         self._write_record(
             record_path, record | {"output": self._output_name(name), "stamp": stamp, "xxh3_128": digest}
         )
 
-    def run(self, inputs: tuple[str, ...]) -> Iterator[FileResult]:
+    def run(self, inputs: Sequence[str]) -> Iterator[FileResult]:
         """One bad file does not stop the others."""
-        self._prediction.renderer("")  # wrong options are one error, not one for each file
+        self._prediction.piece_maker("")  # wrong options are one error, not one for each file
         files = _named_inputs(inputs, self._folder)
         (self._folder / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
         with open(self._folder / STATE_FOLDER / "lock", "w") as turn:

@@ -1,5 +1,6 @@
 """Scoring an input into an output."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, BinaryIO
 
@@ -7,87 +8,123 @@ import numpy as np
 
 from streamlr._kernels.base.columns import Column
 from streamlr.cluster.mapping import map_anywhere
+from streamlr.commands import OutputOptions, ScoringGates
 from streamlr.errors import DataError
+from streamlr.gates import enforce
+from streamlr.heads.base import Answers
 from streamlr.model.model import Model
 from streamlr.options import InputOptions, RunOptions
-from streamlr.reading.layout import Layout
-from streamlr.reading.records import Records
-from streamlr.scoring.filtering import FilterWriter
-from streamlr.scoring.rendering import OutputOptions, Renderer
-from streamlr.scoring.summary import Gates, Tally, enforce
-from streamlr.system.kinds import FORMATS_BY_EXTENSION, expect_fitting_name, extension
+from streamlr.reading.files import input_files
+from streamlr.reading.records import Records, Request
+from streamlr.reading.sources import map_records
+from streamlr.scoring.pieces import PieceMaker
+from streamlr.scoring.selecting import Best, Criterion
+from streamlr.scoring.summary import Tally
+from streamlr.scoring.writing import Piece, PieceWriter
 from streamlr.system.outputs import compressing, is_stream
-from streamlr.values import Value
-
-_SCORES_BY_NAME = {"csv": "csv", "jsonl": "jsonl", "json": "jsonl"}
 
 
-class Prediction(Value):
+class Prediction:
     """All that `predict` was asked to do, apart from the files."""
 
-    model: Model
-    reading: InputOptions
-    output: OutputOptions
-    gates: Gates
-    run: RunOptions
-    summarizes: bool = False
+    def __init__(
+        self,
+        model: Model,
+        reading: InputOptions,
+        output: OutputOptions,
+        gates: ScoringGates,
+        run: RunOptions,
+        summarizes: bool,
+    ) -> None:
+        self.model, self.reading, self.output, self._gates, self._run = model, reading, output, gates, run
+        self.measures = summarizes or bool(gates.changed())  # which takes every row
+        is_filtered_rating = output.filter is not None and not model.head.labels
+        self._head = model.head.overridden(None if is_filtered_rating else output.threshold)
+        self._criterion = Criterion(self._head, output) if output.selects else None
+        has_paths = reading.format == "documents" and not output.writes_records
+        self._kept = tuple(dict.fromkeys(["path", *output.keep])) if has_paths else output.keep
 
-    @property
-    def kept_columns(self) -> tuple[str, ...]:
-        """A document's path comes first."""
-        has_paths = self.reading.format == "documents" and self.output.filter is None
-        return tuple(dict.fromkeys(["path", *self.output.keep])) if has_paths else self.output.keep
+    def piece_maker(self, path: str) -> PieceMaker:
+        return PieceMaker(self._head, self.output, self._kept, path)
 
-    @property
-    def measures(self) -> bool:
-        """Whether there are metrics to give, which takes every row."""
-        return self.summarizes or bool(self.gates.changed())
+    def _request(self, source: Any, path: str, maker: PieceMaker) -> Request:
+        format = maker.format
+        output, formats = self.output, {file.named_format for file in input_files(source) or ()}
+        stays_whole = formats in ({"jsonl"}, {"parquet"}) and format in (None, *formats)
+        request = self.model.request(
+            self.reading,
+            labels="ignored",
+            keep=self._kept,
+            keeps_all=output.keep_all and not stays_whole,
+            sought_keys=maker.answer_keys if output.keep_all else (),
+            raw=output.writes_records or bool(self._kept and formats == {format} == {"parquet"}),
+            prompt=is_stream(path),
+        )
+        return request.with_width(len(self._head.labels)) if output.all_probabilities else request
 
-    def renderer(self, path: str) -> Renderer:
-        format = self.output.output_format or _SCORES_BY_NAME.get(FORMATS_BY_EXTENSION.get(extension(path), ""), "tsv")
-        if self.output.filter is None:
-            names = [format, "text", "json"] if format == "jsonl" else [format, "text"]
-            expect_fitting_name(path, f"scores as {format}", names)
-        return Renderer(self.model.head, replace(self.output, keep=self.kept_columns), format)
+    def _answered(self, records: Records) -> tuple[Answers, Tally]:
+        bad_rows = records.bad_rows(self.reading.skip_bad_rows)
+        tally, has_words = Tally(bad_rows, len(records) - bad_rows.total), isinstance(records.features, Column)
+        counts = np.zeros((len(records), 2), np.int32) if self.measures and has_words else None
+        try:
+            answers = self.model.answers(records.features, counts)
+        except DataError as error:
+            raise DataError(f"{records.origin.name}: {error}") from None
+        if self.measures:
+            rows = records.readable()
+            tally.measure(self.model, self._head, answers.take(rows), None if counts is None else counts[rows])
+        return answers, tally
+
+    def _pieces(self, source: Any, request: Request, maker: PieceMaker, tally: Tally) -> Iterator[tuple[Piece, str]]:
+        def work(records: Records) -> tuple[Piece, str, Tally]:
+            answers, own = self._answered(records)
+            if self.output.writes_records:
+                passes = records.readable() & (self._criterion.passes(answers) if self._criterion else True)
+                if not passes.all():
+                    records, answers = records.take(passes), answers.take(passes)
+            return maker.piece(records, answers).packed(), records.origin.name, own
+
+        for piece, name, own in map_anywhere(work, source, request, self._run, "scoring"):
+            tally.add(own)
+            yield piece, name
+
+    def _best_pieces(
+        self, source: Any, request: Request, maker: PieceMaker, tally: Tally, criterion: Criterion
+    ) -> Iterator[tuple[Piece, str]]:
+        """The first reading ranks the rows, and the second passes the best on."""
+        from streamlr.reading.pipes import rereadable
+
+        def rank(records: Records) -> tuple[np.ndarray, np.ndarray, Tally]:
+            answers, own = self._answered(records)
+            return criterion.merits(answers), records.readable(), own
+
+        best = Best(self._run.temp_dir)
+        with rereadable(source, self._run.temp_dir) as readable:
+            for merits, is_readable, own in map_anywhere(
+                rank, readable, replace(request, raw=False), self._run, "scoring"
+            ):
+                tally.add(own)
+                best.add(merits, is_readable)
+            best.settle(criterion.wanted(best.candidates))
+            for records in map_records(lambda records: records, readable, request, self._run, "selecting"):
+                records = records.take(best.next_marks(len(records)))
+                yield maker.piece(records, self.model.answers(records.features)).packed(), records.origin.name
+        best.expect_all_marked()
 
     def write(self, source: Any, file: BinaryIO, path: str, tally: Tally) -> None:
         """Score the source into the open file that will be `path`, adding to the tally."""
-        model, renderer, skip = self.model, self.renderer(path), self.reading.skip_bad_rows
-        filters, measures = self.output.filter is not None, self.measures
-
-        def work(records: Records) -> tuple[Any, Layout, str, Tally]:
-            bad_rows = records.bad_rows(skip)
-            own = Tally(bad_rows, len(records) - bad_rows.total)
-            counts = (
-                np.zeros((len(records), 2), np.int32) if measures and isinstance(records.features, Column) else None
-            )
-            try:
-                answers = model.answers(records.features, counts)
-            except DataError as error:
-                raise DataError(f"{records.origin.name}: {error}") from None
-            if measures:
-                rows = records.readable()
-                own.measure(model, answers.take(rows), None if counts is None else counts[rows])
-            result = renderer.passing(records, answers) if filters else renderer.lines(records, answers)
-            return result, records.layout, records.origin.name, own
-
-        request = model.request(
-            self.reading, labels="ignored", keep=self.kept_columns, raw=filters, prompt=is_stream(path)
-        )
-        if self.output.all_probabilities:
-            request = request.with_width(len(model.head.labels))
-        with compressing(file, path) as out, FilterWriter(out, path if filters else "") as filtered:
-            out.write(renderer.header)
-            for result, layout, name, own in map_anywhere(work, source, request, self.run, "scoring"):
-                tally.add(own)
-                if filters:
-                    filtered.write(result, layout, name)
-                else:
-                    out.write(result)
+        maker, criterion = self.piece_maker(path), self._criterion
+        work = source, self._request(source, path, maker), maker, tally
+        pieces = self._best_pieces(*work, criterion) if criterion and criterion.needs_all_rows else self._pieces(*work)
+        with compressing(file, path) as out, PieceWriter(out) as writer:
+            for piece, name in pieces:
+                writer.write(piece, name)
                 file.flush()
+            if writer.first is None and (empty := maker.empty(self.model.no_answers())):
+                writer.write(empty, path)
         tally.bad_rows.expect_others(tally.scored)
 
     def enforce_gates(self, tally: Tally, name: str) -> None:
-        if self.gates.changed():
+        if self._gates.changed():
             metrics = tally.metrics(self.model)
-            enforce(self.gates, metrics | {"confidence": metrics["mean_confidence"]}, name)
+            enforce(self._gates, (metrics | {"confidence": metrics["mean_confidence"]}).get, name)

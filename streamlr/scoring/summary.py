@@ -5,30 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from streamlr.errors import GateError
-from streamlr.heads.base import Answers
+from streamlr.heads.base import Answers, Head
 from streamlr.model.model import Model
-from streamlr.options import Options, flag, option
 from streamlr.reading.records import BadRows
-
-
-class Gates(Options):
-    max_unknown_rate: float | None = option(None, float, "Gate on the share of unknown words.", "X", (0, 1))
-    min_confidence: float | None = option(None, float, "Gate on the winners' mean probability.", "X", (0, 1))
-    max_label_shift: float | None = option(None, float, "Gate on how far the label shares moved.", "X", (0, 1))
-    max_skip_rate: float | None = option(None, float, "Gate on the share of rows skipped as bad.", "X", (0, 1))
-
-
-def enforce(gates: Options, metrics: dict[str, Any], name: str) -> None:
-    """A gate min_x or max_x is checked against metrics[x]. One with no value to check fails."""
-    for gate, limit in gates.changed().items():
-        bound, _, metric = gate.partition("_")
-        value, words = metrics[metric], metric.replace("_", " ")
-        if value is None:
-            raise GateError(f"{name}: these rows give no {words}, so {flag(gate)} {limit:g} cannot be met")
-        if not (value >= limit if bound == "min" else value <= limit):
-            side = "below" if bound == "min" else "above"
-            raise GateError(f"{name}: the {words} is {value:.4f}, {side} {flag(gate)} {limit:g}")
 
 
 def _total_variation(counts: np.ndarray, expected: np.ndarray) -> float | None:
@@ -51,10 +30,10 @@ class Tally:
     label_rows: Any = 0
     label_millionths: Any = 0  # of probability; only for a model that has no predicted shares of its own
 
-    def measure(self, model: Model, answers: Answers, word_counts: np.ndarray | None) -> None:
+    def measure(self, model: Model, head: Head, answers: Answers, word_counts: np.ndarray | None) -> None:
         best, labels = answers.best, len(model.head.labels)
         self.millionths = int(np.rint(answers.confidence() * 1e6).sum())
-        self.label_rows = answers.totals(model.head.chosen(answers), labels)
+        self.label_rows = answers.totals(head.chosen(answers), labels)
         if best is not None and model.data.training.predicted_shares is None:
             # A row with no known word has the training shares as its probabilities, which would hide a blank feed.
             is_blank = np.zeros(len(best), bool) if word_counts is None else word_counts[:, 0] == word_counts[:, 1]

@@ -14,6 +14,7 @@ _PACKAGES = {
     "distributed": ("dask", "dask[distributed]"),
     "huggingface_hub": ("hub", "huggingface_hub"),
     "matplotlib": ("plot", "matplotlib"),
+    "pandas": ("pandas", "pandas"),
     "pyarrow": ("parquet", "pyarrow"),
     "python_calamine": ("excel", "python-calamine"),
     "sklearn": ("sklearn", "scikit-learn"),

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 Rows = list[Sequence[Any]]
+_NARROWEST_TEXT = 7
 
 
 def printable(value: Any) -> str:
@@ -25,14 +26,46 @@ def _width(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") - (unicodedata.combining(c) > 0) for c in text)
 
 
-def table(rows: Rows) -> str:
-    """Columns that hold a number are set to the right."""
+def terminal_width() -> int | None:
+    """None where the output goes to a file or a pipe, and COLUMNS is not set."""
+    import shutil
+
+    return shutil.get_terminal_size((0, 0)).columns or None
+
+
+def _cut(text: str, width: int) -> str:
+    """Labels often share their start, so the middle goes."""
+    kept = width - 1
+    while _width(text) > width:
+        text, kept = text[: kept - kept // 3] + "\u2026" + text[len(text) - kept // 3 :], kept - 1
+    return text
+
+
+def table(rows: Rows, most_width: int | None = None) -> str:
+    """Columns that hold a number are set to the right. Texts are cut to fit the width, the widest column first."""
     cells = [list(map(printable, row)) for row in rows]
     columns = range(max(map(len, rows)))
     widths = [max(_width(row[i]) for row in cells if i < len(row)) for i in columns]
     numeric = [all(not isinstance(row[i], str) or not row[i] for row in rows[1:] if i < len(row)) for i in columns]
+    floors = [
+        max(
+            _NARROWEST_TEXT,
+            *(
+                len(cell[i])
+                for row, cell in zip(rows, cells, strict=True)
+                if i < len(row) and not isinstance(row[i], str)
+            ),
+            0,
+        )
+        for i in columns
+    ]
+    while most_width and sum(widths) + 2 * (len(widths) - 1) > most_width:
+        if not (loose := [i for i in columns if widths[i] > floors[i]]):
+            break
+        widths[max(loose, key=lambda i: widths[i] * (2 if numeric[i] else 1))] -= 1
 
     def padded(cell: str, column: int) -> str:
+        cell = _cut(cell, widths[column])
         gap = " " * (widths[column] - _width(cell))
         return gap + cell if numeric[column] and column else cell + gap
 

@@ -24,7 +24,7 @@ from streamlr.training.job import HeldOut
 from streamlr.training.preparing import Prepared, prepare
 
 _FOLDS = 5
-ANSWER_FIELDS = ("row", "label", "suggested", "probability")
+_ANSWER_FIELDS = ("row", "label", "suggested", "probability")
 
 
 class _Suspect(NamedTuple):
@@ -33,6 +33,10 @@ class _Suspect(NamedTuple):
     targets: tuple[float, ...]
     suggested: str
     probability: float | None
+
+
+def _columns(keep: tuple[str, ...]) -> list[str]:
+    return [*_ANSWER_FIELDS, *(f"input_{name}" if name in (*_ANSWER_FIELDS, "text") else name for name in keep), "text"]
 
 
 def _targets(batch: Batch, row: int) -> tuple[float, ...]:
@@ -58,20 +62,25 @@ def _suspects(model: Model, held: HeldOut, most: int) -> Iterator[list[_Suspect]
         answers = model.answers(batch.features)
         suspicion, confidence, found = _suspicion(head, answers, batch), answers.confidence().tolist(), []
         for row in np.argsort(-suspicion)[: min(most, np.count_nonzero(suspicion > 0))].tolist():
-            answer = (f"{confidence[row]:.6g}", None) if answers.best is None else (head.labels[answers.best[row]], confidence[row])
+            answer = (
+                (f"{confidence[row]:.6g}", None)
+                if answers.best is None
+                else (head.labels[answers.best[row]], confidence[row])
+            )
             found.append(_Suspect(suspicion[row], int(np.asarray(batch.hashes)[row]), _targets(batch, row), *answer))
         return found
 
     return held.corpus.map(work, held.subset, rows_that_fit(head.width))
 
 
-def _rows_of(suspects: list[_Suspect], source: Any, prepared: Prepared, keep: tuple[str, ...]) -> Iterator[tuple[float, dict[str, Any]]]:
+def _rows_of(
+    suspects: list[_Suspect], source: Any, prepared: Prepared, keep: tuple[str, ...]
+) -> Iterator[tuple[float, dict[str, Any]]]:
     """The corpus has neither the kept columns nor the rows that were left out, so the source is read again."""
     head, request = prepared.job.head, replace(prepared.request, keep=keep, spans=False)
     by_row = {(suspect.text_hash, suspect.targets): suspect for suspect in suspects}
     hashes = np.array([suspect.text_hash for suspect in suspects], np.uint64)
     read_labels, number_of = LabelReader(head.targets, request), label_numbers(head.labels)
-    names = [f"input_{name}" if name in (*ANSWER_FIELDS, "text") else name for name in keep]
 
     def work(records: Records) -> tuple[list[tuple[float, dict[str, Any]]], int]:
         labelled, found = read_labels(records), []
@@ -82,10 +91,15 @@ def _rows_of(suspects: list[_Suspect], source: Any, prepared: Prepared, keep: tu
         for row in np.flatnonzero(np.isin(own_hashes, hashes)).tolist():
             if suspect := by_row.get((int(own_hashes[row]), targets := _targets(batch, row))):
                 record = int(labelled.records[row])
-                label = ",".join(head.labels[int(one)] for one in targets) if batch.values is None else f"{targets[0]:.15g}"
-                cells = [cell.decode(errors="replace") for cell in (*(kept.column[record] for kept in records.kept), batch.features[row])]
+                label = (
+                    ",".join(head.labels[int(one)] for one in targets) if batch.values is None else f"{targets[0]:.15g}"
+                )
+                cells = [
+                    cell.decode(errors="replace")
+                    for cell in (*(kept.column[record] for kept in records.kept), batch.features[row])
+                ]
                 values = record + 1, label, suspect.suggested, suspect.probability, *cells
-                found.append((suspect.suspicion, dict(zip((*ANSWER_FIELDS, *names, "text"), values, strict=True))))
+                found.append((suspect.suspicion, dict(zip(_columns(keep), values, strict=True))))
         return found, len(records)
 
     done = 0
@@ -96,13 +110,18 @@ def _rows_of(suspects: list[_Suspect], source: Any, prepared: Prepared, keep: tu
 
 def audit(source: Any, options: dict[str, Any]) -> dict[str, Any]:
     wanted = AuditOptions.take(options)
-    with rereadable(source, RunOptions.take(dict(options)).temp_dir) as readable, prepare(readable, options, keep=wanted.keep) as prepared:
+    with (
+        rereadable(source, RunOptions.take(dict(options)).temp_dir) as readable,
+        prepare(readable, options, keep=wanted.keep) as prepared,
+    ):
         if prepared.job.corpus.dimension:
             raise DataError("audit lists texts, but the input is dense features")
         worst: list[_Suspect] = []
-        for model, held in out_of_fold(prepared, replace(prepared.recipe, exact_weights=not prepared.recipe.tree, max_size=None), _FOLDS):
+        for model, held in out_of_fold(
+            prepared, replace(prepared.recipe, exact_weights=not prepared.recipe.tree, max_size=None), _FOLDS
+        ):
             for found in _suspects(model, held, wanted.top):
                 worst = nlargest(wanted.top, {*worst, *found})
             del model
         rows = nlargest(wanted.top, _rows_of(worst, readable, prepared, wanted.keep), key=lambda pair: pair[0])
-    return {"rows": prepared.job.corpus.rows, "suspects": [row for _, row in rows]}
+    return {"rows": prepared.job.corpus.rows, "columns": _columns(wanted.keep), "suspects": [row for _, row in rows]}

@@ -42,7 +42,9 @@ def cross_validate(source: Any, options: dict[str, Any]) -> dict[str, Any]:
             for model, held in out_of_fold(prepared, recipe, wanted.folds):
                 metrics = held_out_metrics(model, held)
                 values = {name: value for name in names if (value := value_of(metrics, name)) is not None}
-                results.append({"repeat": repeat + 1, "fold": len(results) % wanted.folds + 1, "rows": metrics["rows"]} | values)
+                results.append(
+                    {"repeat": repeat + 1, "fold": len(results) % wanted.folds + 1, "rows": metrics["rows"]} | values
+                )
                 del model
     summary: dict[str, Any] = {"rows": prepared.job.corpus.rows, "folds": wanted.folds, "repeats": wanted.repeats}
     for name in names:

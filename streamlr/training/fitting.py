@@ -53,12 +53,12 @@ def _positive_metrics(head: Head, answers: Answers, rows: Scored, positive: int)
     is_it = answers.value_labels() == positive
     is_true, is_given = (rows.truth & is_it).any(axis=1), (head.chosen(answers) & is_it).any(axis=1)
     order = np.argsort(-head.probability_of(answers, positive), kind="stable")
-    places, hits = np.flatnonzero(is_true[order]) + 1, np.count_nonzero(is_true & is_given)
+    places, hits = np.flatnonzero(is_true[order]) + 1, int(np.count_nonzero(is_true & is_given))
     return {
-        "label": positive,
+        "label": int(positive),
         "average_precision": float(np.sum(np.arange(1, len(places) + 1) / places) / max(1, len(places))),
-        "precision": float(hits / max(1, np.count_nonzero(is_given))),
-        "recall": float(hits / max(1, np.count_nonzero(rows.labels == positive))),
+        "precision": hits / max(1, int(is_given.sum())),
+        "recall": hits / max(1, int(np.sum(rows.labels == positive))),
     }
 
 

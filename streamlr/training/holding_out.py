@@ -70,7 +70,11 @@ def _wanted_rows(job: Job, recipe: Recipe) -> int:
     """Enough for the rarer labels, as far as memory goes."""
     label_rows, wanted = job.corpus.label_rows(), _WANTED_ROWS
     if job.head.ranks_every_label and len(label_rows := label_rows[label_rows >= FOLDS]):
-        of_each = _WANTED_FOR_A_THRESHOLD if recipe.wants_thresholds else min(_WANTED_OF_RARE_CLASS, _WANTED_ROWS // len(label_rows))
+        of_each = (
+            _WANTED_FOR_A_THRESHOLD
+            if recipe.wants_thresholds
+            else min(_WANTED_OF_RARE_CLASS, _WANTED_ROWS // len(label_rows))
+        )
         wanted = max(wanted, of_each * job.corpus.rows // label_rows.min())
     return int(min(wanted, _MOST_SCORES / max(8, job.head.width)))
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from streamlr.errors import DataError, OptionError, quoted
 from streamlr.commands import MetricGates
+from streamlr.errors import DataError, OptionError, quoted
 from streamlr.evaluation.named_metrics import expect_gates
 from streamlr.evaluation.totals import no_shared_label
 from streamlr.heads import head_type
@@ -183,7 +183,9 @@ def _obstacle_to_tree(corpus: Corpus, training: TrainOptions) -> str | None:
 
 
 @contextmanager
-def prepare(source: Any, options: dict[str, Any], labels: Iterable[str] = (), keep: tuple[str, ...] = ()) -> Iterator[Prepared]:
+def prepare(
+    source: Any, options: dict[str, Any], labels: Iterable[str] = (), keep: tuple[str, ...] = ()
+) -> Iterator[Prepared]:
     """`labels` are part of the model whether or not a row has them. `keep` has columns that must be there."""
     options = {name: value for name, value in options.items() if value is not None}
     given = {entry.name: options[entry.name] for entry in fields(Recipe) if entry.name in options}

@@ -58,7 +58,9 @@ def _out_of_reach(recipe: Recipe, what: str, true_rows: int) -> GateError:
     )
 
 
-def _for_a_promise(recipe: Recipe, head: Head, answers: Answers, truth: np.ndarray, true_rows: np.ndarray, positive: int | None) -> np.ndarray:
+def _for_a_promise(
+    recipe: Recipe, head: Head, answers: Answers, truth: np.ndarray, true_rows: np.ndarray, positive: int | None
+) -> np.ndarray:
     def of_label(label: int) -> float | None:
         is_true = truth[:, label] if answers.shortlists is None else (truth & (answers.shortlists == label)).any(axis=1)
         return _promised(recipe, head.probability_of(answers, label), is_true, true_rows[label])
@@ -71,7 +73,9 @@ def _for_a_promise(recipe: Recipe, head: Head, answers: Answers, truth: np.ndarr
         return thresholds
     if answers.shortlists is not None:  # most labels of a tree have too few rows for a threshold of their own
         width = 1 if head.is_exclusive else None
-        found = [_promised(recipe, answers.values[:, :width].ravel(), truth[:, :width].ravel(), true_rows.sum())] * len(head.labels)
+        found = [_promised(recipe, answers.values[:, :width].ravel(), truth[:, :width].ravel(), true_rows.sum())] * len(
+            head.labels
+        )
     else:
         found = list(map(of_label, range(len(head.labels))))
     missed = [label for label, threshold in zip(head.labels, found, strict=True) if threshold is None]
@@ -79,7 +83,7 @@ def _for_a_promise(recipe: Recipe, head: Head, answers: Answers, truth: np.ndarr
         raise _out_of_reach(recipe, quoted(missed[0]), true_rows[head.labels.index(missed[0])])
     if missed:
         listed = ", ".join(map(quoted, missed[:10])) + ", ..." * (len(missed) > 10)
-        note(f"the rows are too few to be sure of that precision for {len(missed):,} labels, so they are never given: {listed}")
+        note(f"{len(missed):,} labels have too few rows to be sure of that precision, and are never given: {listed}")
     return np.array([NEVER if threshold is None else threshold for threshold in found])
 
 
@@ -89,7 +93,10 @@ def with_thresholds(head: Head, recipe: Recipe, rows: Scored | None, positive: i
         raise GateError("the rows are too few to hold any out, so no threshold is sure to hold")
     thresholds = np.full(len(head.labels), np.nan)
     if rows is not None and (recipe.wants_thresholds or (recipe.calibrate and not head.is_exclusive)):
-        answers, true_rows = head.answers(rows.scores), np.bincount(rows.labels, minlength=len(head.labels))[: len(head.labels)]
+        answers, true_rows = (
+            head.answers(rows.scores),
+            np.bincount(rows.labels, minlength=len(head.labels))[: len(head.labels)],
+        )
         if recipe.wants_thresholds:
             return head.with_thresholds(_for_a_promise(recipe, head, answers, rows.truth, true_rows, positive))
         thresholds = _for_f1(answers, rows.truth, true_rows).round(3)

@@ -1,6 +1,5 @@
 """Training one model, with its validation, gates and checkpoint."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import asdict
 from functools import partial
@@ -8,7 +7,7 @@ from typing import Any
 
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
-from streamlr.errors import DataError, GateError, note, quoted
+from streamlr.errors import DataError, note, quoted
 from streamlr.evaluation.named_metrics import value_of
 from streamlr.gates import enforce
 from streamlr.model.model import Model
@@ -84,8 +83,3 @@ def train_prepared(prepared: Prepared) -> Model:
 def train_with_labels(source: Any, options: dict[str, Any], labels: Iterable[str] = ()) -> Model:
     with prepare(source, options, labels) as prepared:
         return train_prepared(prepared)
-
-
-def remove_checkpoint(options: dict[str, Any]) -> None:
-    if options.get("checkpoint"):
-        os.unlink(options["checkpoint"])

@@ -5,7 +5,7 @@ import importlib
 from streamlr.model.scorers.base import Scorer
 
 # By kind, which also names the module. A run imports only the one that it needs.
-SCORERS = {"flat": "FlatScorer", "fasttext": "FastTextScorer"}
+SCORERS = {"flat": "FlatScorer", "tree": "TreeScorer", "fasttext": "FastTextScorer"}
 
 
 def scorer_type(kind: str) -> type[Scorer]:

@@ -45,7 +45,7 @@ class TreeScorer(NgramScorer):
 
     @cached_property
     def kernel(self) -> TreeKernel:
-        featurizer, dense = partial(self.features.featurizer, self._index and self._index.by_token), self.dense
+        featurizer, dense = partial(self.features.featurizer, self._index.by_token if self._index else None), self.dense
         weights = self.store.table, self.store.entries, LEVELS
         return TreeKernel(
             featurizer, *weights, *self.tree, self.bias, dense.weights, dense.centre, dense.scale, SHARPNESS

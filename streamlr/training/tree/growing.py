@@ -78,9 +78,7 @@ def _plan(job: Job, problem: Problem) -> tuple[LabelTree, OldNodes | None, list[
     old, old_labels = problem.inheritance.start.scorer, problem.inheritance.label_numbers(job.head)
     assert isinstance(old, TreeScorer)
     old_tree = old.tree._replace(labels=np.where(old.tree.labels < 0, -1, old_labels[old.tree.labels]))
-    tree, numbers = old_tree.joined(
-        LabelTree.balanced(clustered(problem, np.setdiff1d(labels, old_labels), threads))
-    )
+    tree, numbers = old_tree.joined(LabelTree.balanced(clustered(problem, np.setdiff1d(labels, old_labels), threads)))
     children, kept = tree.children(0), len(old_tree.children(0))
     groups = [(children[:kept], blocks)]
     if children[kept:]:

@@ -1,6 +1,7 @@
 """Training each node's children against one another, on the rows that reach the node."""
 
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -113,8 +114,7 @@ class NodeTrainer:
                 self._job.interrupt()
                 yield renumbering.rows(*block, self._ancestors[task.level], nodes[0], len(nodes))
 
-        for last_block in read(None):  # which meets every feature
-            pass
+        last_block = deque(read(None), maxlen=1)  # this first reading meets every feature
         features = renumbering.features()
         with self._budget.holding(4 * len(features) * (len(nodes) + 1)):
             dimension = len(self._problem.packer.centre)
@@ -126,8 +126,8 @@ class NodeTrainer:
                 seed = seed_for(recipe.seed, Use.NODE, nodes[0], epoch)
                 blocks = read(seed)
                 if len(task.blocks) == 1:  # as most nodes have, and then it need not be read again
-                    shuffle(last_block[1], seed)
-                    blocks = iter([last_block])
+                    shuffle(last_block[0][1], seed)
+                    blocks = iter(last_block)
                 losses[epoch] = learner.learn(blocks, rows, *learner.rates(self._rate, epoch), derive_seed(seed, 1))
             pairs = strong_weights(learner.table, features, nodes[0], LEAST_WEIGHT)
         return Trained(

@@ -174,3 +174,15 @@ def escape_cells(Column column, dict escapes, bytes quoted_for, bint always_quot
                 memcpy(out + quoted, cell, size)
             out[quoted + size + added] = c'"'
     return Column(memory.array(edge[column.count], np.uint8), edges[:column.count], edges[1:])
+
+
+def trimmed(Column column, bytes unwanted):
+    """The cells without any of these bytes at their ends."""
+    cdef uint8_t[::1] is_unwanted = np.isin(np.arange(256), list(unwanted)).view(np.uint8)
+    ends = np.array(column.ends)
+    cdef int64_t[::1] end = ends
+    cdef Py_ssize_t row
+    for row in range(column.count):
+        while end[row] > column._starts[row] and is_unwanted[column.base[end[row] - 1]]:
+            end[row] -= 1
+    return Column(column.data, column.starts, ends)

@@ -1,0 +1,1 @@
+"""What each command does, as a function. The command line calls these too."""

@@ -1,0 +1,78 @@
+"""evaluate and compare."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
+from typing import TYPE_CHECKING, Any, Unpack
+
+from streamlr.commands import ComparisonOptions, EvaluationOptions, MetricGates
+from streamlr.display.evaluation import ComparisonResult, EvaluationResult
+from streamlr.evaluation import evaluate as evaluating
+from streamlr.evaluation.named_metrics import expect_gates, value_of
+from streamlr.gates import enforce
+from streamlr.model.model import Model, load
+from streamlr.options import InputOptions, RunOptions
+from streamlr.public import public
+from streamlr.reading.files import paths_of
+from streamlr.system.extras import require
+from streamlr.system.kinds import PathName, expect_fitting_name
+from streamlr.system.outputs import open_output, refuse_overwriting
+
+if TYPE_CHECKING:
+    from streamlr import keywords
+
+
+def _save_plots(result: EvaluationResult, folder: str) -> None:
+    from streamlr.display.plots import save
+
+    for name, figure in result.plots().items():
+        with open_output(path := os.path.join(folder, f"{name}.png")) as file:
+            save(figure, file, path)
+
+
+def evaluate(
+    model: Model, source: Any, options: dict[str, Any], show: Callable[[Any], None] | None = None
+) -> EvaluationResult:
+    """`show` gets the result even if a gate then fails."""
+    wanted, gates, paths = EvaluationOptions.take(options), MetricGates.take(options), paths_of(source) or []
+    refuse_overwriting([wanted.report], [*model.files, *paths])
+    expect_gates(model.head, gates)
+    if wanted.report:
+        expect_fitting_name(wanted.report, "a page of HTML", ["html"], compresses=False)
+    if wanted.report or wanted.plots:
+        require("matplotlib", "drawing")
+    if wanted.plots:
+        os.makedirs(wanted.plots, exist_ok=True)
+    with open_output(wanted.report) if wanted.report else nullcontext() as page:
+        found = evaluating.evaluate(model, source, wanted, InputOptions.take(options), RunOptions.take(options))
+        result = EvaluationResult(found, model.history)
+        if page:
+            from streamlr.display.report import report_page
+
+            sources = ", ".join(map(os.path.basename, paths[:5])) + ", ..." * (len(paths) > 5) or "rows in memory"
+            page.write(report_page(model, os.path.basename(model.path or "model"), sources, result))
+    if wanted.plots:
+        _save_plots(result, wanted.plots)
+    try:
+        if show:
+            show(result)
+    finally:  # a reader that has gone must not save the model from its gates
+        enforce(gates, partial(value_of, result), model.path or "the model")
+    return result
+
+
+@public("compare")
+def compare(
+    models: Sequence[Model | PathName] | Mapping[str, Model | PathName], on: Any, **options: "Unpack[keywords.Compare]"
+) -> ComparisonResult:
+    """Test whether one model is really better than another, on the labelled rows `on`. A mapping names the models."""
+    from streamlr.evaluation import comparing
+
+    given, named = dict[str, Any](options), []
+    for number, key in enumerate(models, 1):
+        model = models[str(key)] if isinstance(models, Mapping) else key
+        model = model if isinstance(model, Model) else load(model)
+        named.append((model.path or f"model {number}" if isinstance(key, Model) else str(key), model))
+    settings = ComparisonOptions.take(given), InputOptions.take(given), RunOptions.take(given)
+    return ComparisonResult(comparing.compare(named, on, *settings))

@@ -1,0 +1,279 @@
+"""Thresholds, metrics that suit the data, audits, and choosing and annotating records."""
+
+import csv
+import gzip
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
+
+import streamlr
+from streamlr._kernels.base.columns import Column
+from streamlr.evaluation.resampling import GroupSums
+from streamlr.reading.labels import Batch
+from streamlr.scoring.selecting import Best
+from tests.support import ROWS, TEST_ROWS, TEXTS, as_csv, as_jsonl, cli, cli_json, topic_rows, write
+
+WORDS = {"char_ngrams": 0}
+
+
+def with_rare_class(count, seed):
+    chance = random.Random(seed)
+    rows = topic_rows(2 * count, 2, seed, signal=0.05, vocabulary=40)
+    noisy = [
+        (label, f"{text} t{chance.randrange(2)}x{chance.randrange(8)} t{label[1]}x{chance.randrange(8)}")
+        for label, text in rows
+    ]
+    return [
+        ("abuse" if label == "c1" else "ok", text) for label, text in noisy if label == "c0" or chance.random() < 0.05
+    ]
+
+
+RARE, NEW_RARE = with_rare_class(10_000, 0), with_rare_class(20_000, 1)
+NEW_TEXTS, IS_ABUSE = [text for _, text in NEW_RARE], np.array([label == "abuse" for label, _ in NEW_RARE])
+
+
+@pytest.fixture(scope="module")
+def flagger(tmp_path_factory):
+    streamlr.train(RARE, path := tmp_path_factory.mktemp("models") / "m", precision=0.9, **WORDS)
+    return streamlr.load(path)
+
+
+def column(output, number):
+    return [line.split("\t")[number] for line in output.splitlines()]
+
+
+def test_a_stored_threshold_holds_and_every_command_uses_it(flagger):
+    chances, threshold = flagger.predict_proba(NEW_TEXTS)[:, 0], flagger.thresholds["abuse"]
+    flagged, path = chances >= threshold, write("new.tsv", NEW_RARE)
+    assert IS_ABUSE[flagged].mean() >= 0.9 and flagged[IS_ABUSE].mean() > 0.1
+    expected = np.where(flagged, "abuse", "ok").tolist()
+    assert (
+        flagger.predict(NEW_TEXTS)
+        == list(map(flagger.predict, NEW_TEXTS))
+        == column(cli("predict", flagger.path, path).out, 0)
+        == expected
+    )
+    assert len(cli("predict", flagger.path, path, "--filter", "abuse").out.splitlines()) == flagged.sum()
+    assert len(cli("predict", flagger.path, path, "--filter", "ok").out.splitlines()) == (~flagged).sum()
+    metrics = flagger.evaluate(path)
+    assert metrics["positive"] == "abuse" and metrics["classes"]["abuse"]["precision"] == IS_ABUSE[flagged].mean()
+    assert metrics["average_precision"] == pytest.approx(average_precision_score(IS_ABUSE, chances))
+    for option in ("0.1", "abuse=0.1"):
+        assert (
+            column(cli("predict", flagger.path, path, "--threshold", option).out, 0)
+            == np.where(chances >= 0.1, "abuse", "ok").tolist()
+        )
+        assert (
+            cli_json("evaluate", flagger.path, path, "--threshold", option)["classes"]["abuse"]["recall"]
+            == (chances >= 0.1)[IS_ABUSE].mean()
+        )
+    assert streamlr.train(RARE[:50], init=flagger).thresholds == flagger.thresholds
+
+
+def test_a_threshold_for_recall_holds_and_too_few_rows_are_refused():
+    model = streamlr.train(RARE, recall=0.8, **WORDS)
+    assert 0.8 <= model.evaluate(NEW_RARE)["classes"]["abuse"]["recall"] < 0.92
+    assert "too few" in cli("train", write("few.tsv", RARE[:300]), "--precision", 0.95, "-o", "m", status=3).err
+    assert not Path("m").exists()
+
+
+def test_the_summary_and_the_gates_are_about_the_rare_class(flagger):
+    text = cli("info", flagger.path).out
+    assert "always guessing ok" in text and "For abuse: average precision" in text
+    train = "train", write("rows.tsv", RARE), "--valid-share", 0.3, "--char-ngrams", 0, "-o", "m"
+    assert "average precision" in cli(*train, "--min-average-precision", 0.95, status=3).err
+    cli(*train, "--min-average-precision", 0.95, "--positive", "ok")
+    assert "--valid" in cli("train", "rows.tsv", "--min-roc-auc", 0.5, "-o", "m", status=2).err
+
+
+def test_compare_and_tune_go_by_a_metric_that_sees_the_rare_class(flagger):
+    weak = streamlr.train(RARE[:600], **WORDS)
+    result = streamlr.compare({"good": flagger, "weak": weak}, NEW_RARE)
+    assert result["metric"] == "average-precision" and result["pairs"][0]["better"] == "good"
+    assert result["models"][1]["value"] == weak.evaluate(NEW_RARE)["average_precision"]
+    assert streamlr.compare([weak, weak], NEW_RARE)["pairs"][0]["better"] is None
+    assert streamlr.compare([weak, flagger], NEW_RARE, metric="log-loss")["pairs"][0]["better"] == flagger.path
+    assert streamlr.tune(RARE, time=0, **WORDS)["metric"] == "average_precision"
+    with pytest.raises(streamlr.OptionError, match=r"^metric rmse"):
+        streamlr.compare([weak, flagger], NEW_RARE, metric="rmse")
+
+
+@pytest.mark.parametrize(
+    "metric", ["average-precision", "roc-auc", "macro-f1", "micro-f1", "log-loss", "precision-at-1"]
+)
+def test_the_sums_of_groups_give_the_metric_and_its_spread(flagger, metric):
+    answers, count = flagger.answers(Column.of(NEW_TEXTS)), len(NEW_TEXTS)
+    batch = Batch(Column.of(NEW_TEXTS), np.arange(count + 1), np.uint32(~IS_ABUSE), None, np.ones(count))
+    chances, flagged = answers.values[:, 0], answers.values[:, 0] >= flagger.thresholds["abuse"]
+    expected = {
+        "average-precision": average_precision_score(IS_ABUSE, chances),
+        "roc-auc": roc_auc_score(IS_ABUSE, chances),
+        "macro-f1": f1_score(IS_ABUSE, flagged, average="macro"),
+        "micro-f1": f1_score(IS_ABUSE, flagged, average="micro"),
+        "log-loss": -np.log(np.where(IS_ABUSE, chances, 1 - chances)).mean(),
+        "precision-at-1": np.mean((chances > 0.5) == IS_ABUSE),
+    }[metric]
+    groups = GroupSums(metric, flagger.head, 0)
+    groups.add(groups.terms(answers, batch), count)
+    assert groups.values(groups.sums.sum(axis=0, keepdims=True))[0] == pytest.approx(expected, abs=2e-3)
+    assert groups.beside(groups, 0)[1:] == (1, 1)
+
+
+def test_multi_label_thresholds_raise_f1():
+    rows, test = (topic_rows(3000, 20, seed, signal=0.07) for seed in (0, 1))
+    model = streamlr.train(rows, multi_label=True, **WORDS)
+    assert model.thresholds.keys() == set(model.labels) and max(model.thresholds.values()) < 0.5
+    assert model.evaluate(test)["macro"]["f1"] > model.evaluate(test, threshold=0.9)["macro"]["f1"]
+    chances, thresholds = model.predict_proba(test[0][1]), model.thresholds
+    assert model.predict(test[0][1]) == [
+        label for label, p in zip(model.labels, chances, strict=True) if p >= thresholds[label]
+    ]
+
+
+def test_routing_by_threshold():
+    rows, test = (topic_rows(2000, 4, seed, signal=0.12) for seed in (0, 1))
+    model, path = streamlr.train(rows, "m", **WORDS), write("test.tsv", test)
+    chances = model.predict_proba([text for _, text in test])
+    best, is_sure = np.array(model.labels)[chances.argmax(axis=1)], chances.max(axis=1) >= 0.8
+    entry = next(entry for entry in model.evaluate(path)["coverage"] if entry["threshold"] == 0.8)
+    assert (
+        entry["rows"] == is_sure.sum() and entry["accuracy"] == (best == [label for label, _ in test])[is_sure].mean()
+    )
+    assert model.evaluate(path, threshold=0.8)["unanswered"] == (~is_sure).sum()
+    output = cli("predict", "m", path, "--top-k", 2, "--threshold", 0.8).out
+    assert (
+        column(output, 0) == np.where(is_sure, best, "").tolist()
+        and all(column(output, 2))
+        and column(output, 4) == best.tolist()
+    )
+    output = cli("predict", "m", path, "--probability-of", "c1", "--threshold", 0.2).out
+    assert column(output, 0) == np.where(chances[:, 1] >= 0.2, "c1", "").tolist()
+    header, *lines = cli("predict", "m", write("test.csv", as_csv(test)), "--least-sure", 7).out.splitlines()
+    assert header == "label,text" and lines == [
+        ",".join(test[row]) for row in np.sort(np.argsort(chances.max(axis=1))[:7])
+    ]
+    routed = streamlr.train(rows, precision=0.95, **WORDS)
+    assert None in routed.predict([text for _, text in test]) and routed.evaluate(test)["micro"]["precision"] >= 0.95
+
+
+def test_audit_finds_changed_labels_and_names_their_rows():
+    rows = [[f"id{number}", *row] for number, row in enumerate(topic_rows(1500, 5, signal=0.4))]
+    changed = range(7, 1500, 30)
+    for number in changed:
+        rows[number][1] = f"c{(int(rows[number][1][1]) + 1) % 5}"
+    rows[3][1] = ""
+    table = as_csv(rows, ("id", "label", "text"))
+    cli(
+        "audit",
+        "-",
+        "-o",
+        "suspects.csv",
+        "--top",
+        50,
+        "--keep",
+        "id",
+        "--skip-bad-rows",
+        "--char-ngrams",
+        0,
+        stdin=table,
+    )
+    found = list(csv.DictReader(Path("suspects.csv").read_text().splitlines()))
+    assert list(found[0]) == ["row", "label", "suggested", "probability", "id", "text"]
+    assert all([one["id"], one["label"], one["text"]] == rows[int(one["row"]) - 1] for one in found)
+    assert len({int(one["row"]) - 1 for one in found} & set(changed)) >= 47
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from([-3.5, -0.0, 0.0, 0.25, 1]) | st.floats(-9, 9), st.booleans()), min_size=1),
+    st.data(),
+)
+def test_exactly_the_best_are_marked(rows, data):
+    merits, is_candidate = map(np.array, zip(*rows, strict=True))
+    best, wanted, cut = Best(None), data.draw(st.integers(0, is_candidate.sum())), data.draw(st.integers(0, len(rows)))
+    best.add(merits.astype(float), is_candidate)
+    best.settle(wanted)
+    order = sorted(np.flatnonzero(is_candidate), key=lambda row: -merits[row])
+    assert np.flatnonzero(np.append(best.next_marks(cut), best.next_marks(len(rows) - cut))).tolist() == sorted(
+        order[:wanted]
+    )
+
+
+def test_the_best_share_and_ratings_are_filtered(model, model_path):
+    lines = as_jsonl({"text": text} for text in TEXTS).splitlines(keepends=True)
+    best = np.sort(np.argsort(-model.predict_proba(TEXTS)[:, 1], kind="stable")[:20])
+    assert cli(
+        "predict", model_path, "-", "--filter", "positive", "--top-share", 0.1, stdin="".join(lines)
+    ).out == "".join(lines[row] for row in best)
+    rater = streamlr.train([(1 + 4 * (label == "positive"), text) for label, text in ROWS], "m", loss="squared")
+    ratings, path = np.array(rater.predict(TEXTS)), write("new.txt", "\n".join(TEXTS) + "\n")
+    assert (
+        cli("predict", "m", path, "--filter", "higher", "--threshold", 4).out.splitlines()
+        == np.array(TEXTS)[ratings >= 4].tolist()
+    )
+    assert (
+        cli("predict", "m", path, "--filter", "lower", "--threshold", 2).out.splitlines()
+        == np.array(TEXTS)[ratings <= 2].tolist()
+    )
+    assert "--threshold" in cli("predict", "m", path, "--filter", "higher", status=2).err
+
+
+OBJECTS = [
+    {"id": number, "meta": {"tags": ["a", None], "n": 1e400 > 0}, "text": f'{text} "\u00e9"\n'}
+    for number, text in enumerate(TEXTS)
+]
+
+
+@pytest.mark.parametrize("source", ["jsonl", "jsonl.gz", "json", "csv", "parquet"])
+@pytest.mark.parametrize("target", [None, "jsonl", "csv.gz", "parquet"])
+def test_keep_all_gives_every_field_and_then_the_answer(model, source, target):
+    frame = pd.DataFrame(OBJECTS)
+    writers = {
+        "csv": lambda path: frame.to_csv(path, index=False),
+        "parquet": frame.to_parquet,
+        "json": lambda path: write(path, json.dumps(OBJECTS, indent=1)),
+    }
+    writers.get(source, lambda path: frame.to_json(path, orient="records", lines=True))(f"in.{source}")
+    model.score(f"in.{source}", output := f"out.{target or source}", keep_all=True)
+    readers = {"cs": pd.read_csv, "pa": pd.read_parquet, "js": lambda path: pd.read_json(path, lines="jsonl" in path)}
+    found = readers[output[4:6]](output)
+    assert (
+        list(found) == ["id", "meta", "text", "label", "probability"]
+        and found["text"].tolist() == frame["text"].tolist()
+    )
+    assert found["label"].tolist() == model.predict(frame["text"]) and found["id"].astype(int).tolist() == list(
+        range(len(frame))
+    )
+    if source.startswith("json") and "json" in output:
+        assert found["meta"].tolist() == frame["meta"].tolist()
+
+
+def test_keep_all_loses_no_field_to_the_answer_and_keeps_the_bytes(model_path, chunk_bytes):
+    line = '{"text" : "lovely soup", "x": [1.10, {"label": 2}] }'
+    late = as_jsonl([{"text": "filler " * 40}] * 600) + f'{line}\r\n{{}}\n{{"text": "rude", "label": "a\\"b"}}'
+    *_, kept, empty, renamed = cli("predict", model_path, write("late.jsonl", late), "--keep-all").out.splitlines()
+    assert kept.startswith(line[:-2] + ',"label":"positive"') and list(json.loads(empty)) == ["label", "probability"]
+    assert json.loads(renamed)["input_label"] == 'a"b'
+    write("in/a.csv.gz", gzip.compress(b'label;text;note\r\nx;"lovely; soup";=1+1\r\ny;rude staff\r\n'))
+    cli("predict", model_path, "in", "--keep-all", "--output-dir", "out")
+    header, first, short = gzip.decompress(Path("out/a.csv.gz").read_bytes()).decode().split("\r\n")[:3]
+    assert header == "label;text;note;predicted_label;predicted_probability"
+    assert first.startswith('x;"lovely; soup";=1+1;positive;0.') and short.startswith("y;rude staff;;negative;0.")
+
+
+@pytest.mark.parametrize("rows", [TEST_ROWS, []])
+def test_scores_as_parquet(model, rows):
+    path = write("in.jsonl", as_jsonl({"id": number, "text": text} for number, (_, text) in enumerate(rows)))
+    model.score(path, "out.parquet", keep="id", all_probabilities=True)
+    table = pq.read_table("out.parquet").to_pydict()
+    assert table["id"] == list(range(len(rows))) and table["label"] == model.predict([text for _, text in rows])
+    assert [one["positive"] for one in table["all_probabilities"]] == pytest.approx(
+        model.predict_proba([t for _, t in rows])[:, 1], abs=1e-6
+    )

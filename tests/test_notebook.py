@@ -1,0 +1,103 @@
+"""The commands from Python, and what people look at."""
+
+import inspect
+import os
+import pydoc
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import streamlr
+from streamlr.sklearn import TextClassifier
+from tests.reference import commands
+from tests.support import ROWS, TEST_ROWS, TEXTS, cli, cli_json, topic_rows, write
+
+
+def test_each_command_gives_the_same_from_python(model_path):
+    model, path, text = streamlr.load(model_path), write("rows.tsv", TEST_ROWS), "Rude staff, <b>but</b> lovely soup"
+    pairs = [
+        (model.evaluate(path), ("evaluate", model_path, path)),
+        (model.explain(text), ("explain", model_path, text)),
+        (model.explain(top=3), ("explain", model_path, "--top", 3)),
+        (streamlr.cv(path, folds=2), ("cv", path, "--folds", 2)),
+        (streamlr.audit(path, top=3), ("audit", path, "--top", 3)),
+        (streamlr.preview(path), ("preview", path)),
+        (streamlr.compare([model_path, model_path], path), ("compare", model_path, model_path, "--on", path)),
+    ]
+    for result, arguments in pairs:
+        assert result == cli_json(*arguments) and str(result) + "\n" == cli(*arguments).out
+        assert "<table>" in result._repr_html_() and "<b>" not in result._repr_html_() and len(result.to_frame())
+    assert "<img" in pairs[0][0]._repr_html_()
+    assert model.score(path, "scores.tsv")["rows_scored"] == len(TEST_ROWS)
+    assert Path("scores.tsv").read_text() == cli("predict", model_path, path).out
+    tuned = streamlr.tune(pd.DataFrame(ROWS, columns=["label", "text"]), time=0)
+    assert tuned.model.labels == model.labels and len(tuned.to_frame()) == 1
+
+
+def test_help_shows_every_option_with_its_type():
+    functions = {name: getattr(streamlr, name) for name in ("train", "cv", "tune", "audit", "compare", "preview")}
+    functions |= {
+        "predict": streamlr.Model.score,
+        "evaluate": streamlr.Model.evaluate,
+        "explain": streamlr.Model.explain,
+    }
+    for name, function in functions.items():
+        options = {option.name for option in commands()[name].params if option.opts[0].startswith("-")}
+        assert options - {"as_json", "quiet", "vectors", "inputs"} <= inspect.signature(function).parameters.keys()
+    assert re.search(r"epochs: int = None.*epochs: Passes", pydoc.plain(pydoc.render_doc(streamlr.train)), re.DOTALL)
+
+
+def test_errors_name_keywords(model):
+    with pytest.raises(streamlr.OptionError, match=r"^give exact_weights or max_size, not both"):
+        streamlr.train(ROWS, exact_weights=True, max_size="1M")
+    with pytest.raises(streamlr.DataError, match="text_column=") as caught:
+        model.predict(pd.DataFrame({"a": TEXTS, "b": TEXTS}))
+    assert "--" not in str(caught.value)
+    with pytest.raises(TypeError, match="'epoch'"):
+        streamlr.cv(ROWS, epoch=2)
+    with pytest.raises(streamlr.GateError, match="below min_accuracy"):
+        model.evaluate(TEST_ROWS, min_accuracy=1)
+
+
+def test_the_estimator_takes_a_column_for_each_label():
+    marks = np.array([[label == "positive", "soup" in text, False] for label, text in ROWS], int)
+    estimator = TextClassifier().fit([text for _, text in ROWS], marks)
+    assert estimator.predict(["Lovely soup, great soup.", "Rude staff."]).tolist() == [[1, 1, 0], [0, 0, 0]]
+    assert (
+        estimator.predict_proba(TEXTS).shape == (len(TEXTS), 3) and estimator.score([t for _, t in ROWS], marks) > 0.8
+    )
+
+
+def test_each_word_has_one_share(model):
+    text = "The SOUP was not great"
+    found = model.explain(text)
+    assert [text[word["start"] : word["end"]] for word in found["words"]] == text.split()
+    assert found["bias"] + sum(word["share"] for word in found["words"]) == pytest.approx(found["score"], abs=1e-4)
+
+
+def test_tables_fit_the_terminal_and_put_the_worst_first():
+    rows, test = (
+        [(f"a_very_long_label_{label}_" * 3, text) for label, text in topic_rows(900, 6, seed, signal=0.1)]
+        for seed in (0, 1)
+    )
+    classes = streamlr.train(rows, "m", char_ngrams=0).evaluate(test)["classes"]
+    printed = cli("evaluate", "m", path := write("test.tsv", test), env=os.environ | {"COLUMNS": "72"}).out
+    assert max(map(len, printed.splitlines())) <= 72
+    listed = re.findall(
+        r"^(a_very\S+) +0\.", cli("evaluate", "m", path, env=os.environ | {"COLUMNS": "500"}).out, re.MULTILINE
+    )
+    assert listed == sorted(classes, key=lambda label: classes[label]["f1"])
+
+
+def test_the_report_has_contents_row_numbers_and_a_plot_of_ratings():
+    rows = [(1 + 4 * (label == "positive"), text) for label, text in ROWS]
+    result = streamlr.train(rows, loss="squared").evaluate([*rows[:99], (50, "Rude staff.")], report="report.html")
+    page = Path("report.html").read_text()
+    assert page.index("<nav>") < page.index("Row 100:") < page.index("predicted against true plot")
+    assert (
+        set(re.findall(r'href="#(.*?)"', page)) == set(re.findall(r'<h2 id="(.*?)"', page))
+        and result.mistakes[0].row == 100
+    )
