@@ -21,6 +21,7 @@ def scratch(tmp_path, monkeypatch):
     """Each test runs in an empty folder, with a cache of its own."""
     for name in [name for name in os.environ if name.startswith("STREAMLR_")]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("COLUMNS", "1000")  # so that no table is cut to fit pytest's terminal
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     monkeypatch.setenv("STREAMLR_CACHE", str(tmp_path / "cache"))

@@ -22,14 +22,14 @@ import numpy as np
 
 import streamlr
 from streamlr._kernels.base.simd import choose_path
+from streamlr.commands import OutputOptions, ScoringGates
 from streamlr.display.inspection import description as describe
 from streamlr.model.explaining import Explanation, strongest
 from streamlr.model.fasttext.converting import convert
 from streamlr.options import InputOptions, RunOptions
 from streamlr.reading import streams
 from streamlr.scoring.predicting import Prediction
-from streamlr.scoring.rendering import OutputOptions
-from streamlr.scoring.summary import Gates, Tally, training_metrics
+from streamlr.scoring.summary import Tally, training_metrics
 from streamlr.training import shrinking
 from tests import fasttext_models
 from tests.support import ROOT, ROWS, index_of, model_bytes, resealed, tsv, write
@@ -181,7 +181,7 @@ def use_model(path, chance):
     Explanation(model, TEXTS[0]), strongest(model, 3)
     if chance.random() < 0.2:
         write("new.txt", "\n".join(TEXTS))
-        Prediction(model, InputOptions(), OutputOptions(), Gates(), RunOptions(1), True).write(
+        Prediction(model, InputOptions(), OutputOptions(), ScoringGates(), RunOptions(1), True).write(
             "new.txt", io.BytesIO(), "", tally := Tally()
         )
         tally.metrics(model), training_metrics(model)
@@ -207,7 +207,7 @@ def use(name, data, model, chance):
         streamlr.train(name, skip_bad_rows=True, epochs=1, threads=1, multi_label=chance.random() < 0.3, **options)
     else:
         output = OutputOptions(chance.choice(["tsv", "csv", "jsonl"]), keep="text")
-        prediction = Prediction(model, InputOptions(skip_bad_rows=True), output, Gates(), RunOptions(1), True)
+        prediction = Prediction(model, InputOptions(skip_bad_rows=True), output, ScoringGates(), RunOptions(1), True)
         prediction.write(name, io.BytesIO(), "", Tally())
 
 

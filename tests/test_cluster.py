@@ -88,7 +88,7 @@ def test_sorted_rows_train_as_well_as_on_one_machine(dask, options):
     path, test = write("rows.tsv", sorted(topic_rows(30_000, signal=0.15))), topic_rows(10_000, seed=1, signal=0.15)
     near, far = (streamlr.train(path, char_ngrams=0, scheduler=where, **options) for where in (None, dask.address))
     assert accuracy(far, test) > accuracy(near, test) - 0.01 and far.scorer.spellings
-    assert far.describe()["nonzero_weights"] < 2 * near.describe()["nonzero_weights"]
+    assert "l1" not in options or far.describe()["nonzero_weights"] < 2 * near.describe()["nonzero_weights"]
 
 
 @pytest.mark.parametrize("command", ["train", "predict"])

@@ -13,11 +13,10 @@ from pathlib import Path
 import pytest
 
 import streamlr
+from streamlr.commands import OutputOptions, ScoringGates
 from streamlr.options import InputOptions, RunOptions
 from streamlr.scoring.folder import FolderScorer
 from streamlr.scoring.predicting import Prediction
-from streamlr.scoring.rendering import OutputOptions
-from streamlr.scoring.summary import Gates
 from tests.support import ROWS, STREAMLR, TEST_ROWS, cli, topic_rows, tsv, write
 
 FOLDER = ("incoming", "--output-dir", "scored")
@@ -73,7 +72,9 @@ def test_a_file_that_changes_while_it_is_read_is_not_done(model):
                 file.write("late\trow\n")
 
     write("incoming/a.tsv", TEST_ROWS)
-    scorer = FolderScorer(Racing(model, InputOptions(), OutputOptions(), Gates(), RunOptions()), "m", "scored", False)
+    scorer = FolderScorer(
+        Racing(model, InputOptions(), OutputOptions(), ScoringGates(), RunOptions(), False), "m", "scored", False
+    )
     assert [result.status for result in scorer.run(("incoming",))] == ["still being written"]
     assert outputs() == {} and not os.path.exists("scored/.streamlr/records")
 
@@ -126,7 +127,7 @@ def test_a_second_run_says_so_and_a_replaced_model_does_no_harm(model_path):
 def test_a_second_run_on_a_folder_says_so(model, model_path):
     write("incoming/a.tsv", TEST_ROWS)
     first = FolderScorer(
-        Prediction(model, InputOptions(), OutputOptions(), Gates(), RunOptions()), "m", "scored", False
+        Prediction(model, InputOptions(), OutputOptions(), ScoringGates(), RunOptions(), False), "m", "scored", False
     ).run(("incoming",))
     next(first)
     assert "another run" in cli("predict", model_path, *FOLDER, status=1).err

@@ -89,8 +89,8 @@ def test_the_summary_and_the_gates_are_about_the_rare_class(flagger):
     text = cli("info", flagger.path).out
     assert "always guessing ok" in text and "For abuse: average precision" in text
     train = "train", write("rows.tsv", RARE), "--valid-share", 0.3, "--char-ngrams", 0, "-o", "m"
-    assert "average precision" in cli(*train, "--min-average-precision", 0.95, status=3).err
-    cli(*train, "--min-average-precision", 0.95, "--positive", "ok")
+    assert "average precision" in cli(*train, "--min-average-precision", 0.999, status=3).err
+    cli(*train, "--min-average-precision", 0.999, "--positive", "ok")
     assert "--valid" in cli("train", "rows.tsv", "--min-roc-auc", 0.5, "-o", "m", status=2).err
 
 

@@ -15,9 +15,7 @@ from sklearn import metrics as peer
 import streamlr
 from streamlr import significance
 from streamlr.evaluation import ranking
-from streamlr.evaluation.evaluate import evaluate
 from streamlr.model.explaining import Explanation, strongest
-from streamlr.options import InputOptions, RunOptions
 from streamlr.training import shrinking
 from tests import twins
 from tests.support import ROWS, TEST_ROWS, TEXTS, cli, cli_json, topic_rows, write
@@ -26,7 +24,7 @@ MODELS = {classes: streamlr.train(topic_rows(300, classes, words=3, vocabulary=4
 
 
 def metrics_of(model, rows, **wanted):
-    return evaluate(model, rows, InputOptions(), RunOptions(threads=2), **wanted)[0]
+    return model.evaluate(rows, threads=2, **wanted)
 
 
 def expect_averages(metrics, truth, predicted, **settings):
@@ -72,7 +70,7 @@ def test_multi_label_metrics_equal_scikit_learn():
         return [(f"{a[0]},{b[0]}", f"{a[1]} {b[1]}") for a, b in zip(*halves, strict=True)]
 
     model, rows = streamlr.train(tagged(0), multi_label=True), tagged(2)
-    metrics, chances = metrics_of(model, rows), model.predict_proba(text for _, text in rows)
+    metrics, chances = metrics_of(model, rows, threshold=0.5), model.predict_proba(text for _, text in rows)
     truth = np.array([[label in labels for label in model.labels] for labels, _ in rows])
     expect_averages(metrics, truth, chances >= 0.5)
     assert metrics["accuracy"] == pytest.approx(peer.accuracy_score(truth, chances >= 0.5))
@@ -147,7 +145,7 @@ def test_the_flip_is_real_and_the_smallest(model, text):
 
 def test_tokens_are_found_in_the_text_as_written(model):
     text = "Ça,  Straße\u2026 好"
-    assert [text[start:end] for start, end in Explanation(model, text).spans()] == [
+    assert [text[word["start"] : word["end"]] for word in Explanation(model, text).words()] == [
         "Ça",
         ",",
         "Straße",

@@ -166,7 +166,9 @@ def test_the_shares_of_words_add_up_to_the_score(made, kind):
     for text in [*TEXTS[:6], *TEXTS[-20:], "lone \ud800"]:
         explanation = Explanation(model, text, model.labels[-1])
         assert explanation.bias + sum(explanation.shares.values()) == pytest.approx(explanation.score, abs=1e-4)
-        assert all(len(text[start:end].encode(errors="replace").split()) == 1 for start, end in explanation.spans())
+        assert all(
+            len(text[word["start"] : word["end"]].encode(errors="replace").split()) == 1 for word in explanation.words()
+        )
     assert Explanation(model, TEXTS[-1]).as_dict()["label"] == model.predict(TEXTS[-1])
 
 

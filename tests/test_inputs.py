@@ -176,7 +176,7 @@ def test_joined_columns_and_a_label_map_are_remembered():
         (FEW[:1], "only one row"),
         (FEW[::2], "only one class"),
         ([(f"id{number}", "some text") for number in range(50)], "nearly every label is distinct"),
-        ([("a", "x"), ("b", "y"), ("a,b", "z")], "--multi-label"),
+        ([("a", "x"), ("b", "y"), ("a,b", "z")], "multi_label=True"),
         ([("a", ""), ("b", "")], "every text"),
     ],
 )
@@ -278,7 +278,7 @@ def test_all_of_a_very_long_row_is_used(model_path):
         (
             "ids.tsv",
             lambda: tsv((f"id{number}", "some words") for number in range(10**6)),
-            "ids.tsv:10001: there are more than 10,000",
+            "ids.tsv:200001: there are more than 200,000",
         ),
         ("wide.tsv", lambda: "1" + "\t0.500000" * 20_000 + "\n", "16,384"),
     ],

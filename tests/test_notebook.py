@@ -1,6 +1,7 @@
 """The commands from Python, and what people look at."""
 
 import inspect
+import json
 import os
 import pydoc
 import re
@@ -28,7 +29,7 @@ def test_each_command_gives_the_same_from_python(model_path):
         (streamlr.compare([model_path, model_path], path), ("compare", model_path, model_path, "--on", path)),
     ]
     for result, arguments in pairs:
-        assert result == cli_json(*arguments) and str(result) + "\n" == cli(*arguments).out
+        assert json.loads(json.dumps(result)) == cli_json(*arguments) and str(result) + "\n" == cli(*arguments).out
         assert "<table>" in result._repr_html_() and "<b>" not in result._repr_html_() and len(result.to_frame())
     assert "<img" in pairs[0][0]._repr_html_()
     assert model.score(path, "scores.tsv")["rows_scored"] == len(TEST_ROWS)

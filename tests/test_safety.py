@@ -114,7 +114,7 @@ def test_svm_files_agree_on_their_labels():
 @pytest.mark.parametrize(
     "arguments",
     [
-        "predict {model} new.csv -o out.parquet",
+        "predict {model} new.csv -o out.parquet.gz",
         "predict {model} new.csv -o out.xlsx",
         "predict {model} new.csv -o out.tsv --output-format jsonl",
         "predict {model} new.csv -o out.jsonl --filter positive",

@@ -53,7 +53,7 @@ def test_a_model_fits_the_size_that_is_given(glove, size):
 
 
 def test_a_size_that_nothing_fits_is_refused():
-    with pytest.raises(streamlr.OptionError, match="--max-size"):
+    with pytest.raises(streamlr.OptionError, match="max_size"):
         streamlr.train(ROWS, max_size="2K")
 
 

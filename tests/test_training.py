@@ -179,7 +179,7 @@ def test_a_failed_gate_leaves_the_old_model(model_path):
 
 @pytest.mark.parametrize("loss", ["logistic", "squared"])
 def test_a_huge_rate_is_an_error_that_names_the_option(loss):
-    with pytest.raises(OptionError, match="--learning-rate"):
+    with pytest.raises(OptionError, match="learning_rate"):
         streamlr.train([(label[1], text) for label, text in TOPICS], loss=loss, learning_rate=1e30)
 
 
@@ -194,7 +194,7 @@ def test_continuing_learns_new_words_and_labels_and_keeps_the_old(glove):
     frozen = streamlr.train([("c1", "t1x1"), ("c1", "t1x2")], init=old, vectors=glove, learning_rate=0)
     assert frozen.predict(TEXTS) == old.predict(TEXTS)
     for changed in ({}, {"vectors": glove, "ngrams": 3}):
-        with pytest.raises(OptionError, match="--init"):
+        with pytest.raises(OptionError, match="init"):
             streamlr.train(TOPICS, init=old, **changed)
 
 
@@ -212,8 +212,10 @@ def test_memory_bounds_the_weights():
 
 def test_tune_prints_a_command_that_trains_the_same_model():
     triples = np.random.default_rng(0).integers(4, size=(600, 3))  # only 3-grams can tell the sum's parity
-    path = write("rows.tsv", [(a + b + c & 1, f"a{a} b{b} c{c}") for a, b, c in triples])
-    result = cli_json("tune", path, "-o", "m", "--time", 20, "--no-supervised-weight")
+    path = write(
+        "rows.tsv", [(a + b + c & 1, f"w{n % 23} a{a} b{b} c{c} w{n % 29}") for n, (a, b, c) in enumerate(triples)]
+    )
+    result = cli_json("tune", path, "-o", "m", "--time", 10, "--no-supervised-weight")
     tuned = Path("m").read_bytes()
     assert result["best"] > result["default"] + 0.2 and all(
         not t["options"]["supervised_weight"] for t in result["trials"]

@@ -36,7 +36,7 @@ def evaluate(
 ) -> EvaluationResult:
     """`show` gets the result even if a gate then fails."""
     wanted, gates, paths = EvaluationOptions.take(options), MetricGates.take(options), paths_of(source) or []
-    refuse_overwriting([wanted.report], [*model.files, *paths])
+    refuse_overwriting([wanted.report], paths)
     expect_gates(model.head, gates)
     if wanted.report:
         expect_fitting_name(wanted.report, "a page of HTML", ["html"], compresses=False)

@@ -8,6 +8,7 @@ from streamlr.cli.running import complain
 from streamlr.errors import GateError
 from streamlr.model.model import load
 from streamlr.scoring.running import score
+from streamlr.system.outputs import refuse_overwriting
 
 
 @command(
@@ -22,6 +23,7 @@ from streamlr.scoring.running import score
 @common.quiet_option
 def predict(model_path: str, inputs: tuple[str, ...], output: str | None, vectors: str | None, **options: Any) -> int:
     """Write a label and its probability for each input record."""
+    refuse_overwriting([output, options["summary"]], [model_path, vectors])
     destination = output or options["output_dir"]
     tally, errors, _ = score(load(model_path, vectors), inputs, output, options)
     for error in errors:

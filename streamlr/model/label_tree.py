@@ -10,7 +10,7 @@ _HALVINGS_PER_LEVEL = 5
 
 def halvings_for(labels: int) -> int:
     """How often so many labels are halved before each group fits under one node."""
-    return ((labels - 1) // MOST_CHILDREN).bit_length()
+    return (max(0, labels - 1) // MOST_CHILDREN).bit_length()
 
 
 def group_edges(labels: int, halvings: int) -> np.ndarray:
@@ -54,6 +54,10 @@ class LabelTree(NamedTuple):
         while edges[-1] < self.size:
             edges.append(int(self.edges[edges[-1]]))
         return edges
+
+    @property
+    def depth(self) -> int:
+        return len(self.level_edges()) - 2
 
     def leaves(self) -> np.ndarray:
         """Each label's node."""

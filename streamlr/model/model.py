@@ -42,12 +42,6 @@ class Model:
         self._mapped_from = os.path.abspath(path) if path and is_mapped else None
 
     @property
-    def files(self) -> list[str]:
-        """Those that no output of its own may replace."""
-        index = self.scorer.index()
-        return [path for path in (self.path, index.path if index else None) if path]
-
-    @property
     def thresholds(self) -> dict[str, float]:
         """The stored ones, by label."""
         return self.head.named_thresholds()

@@ -310,6 +310,7 @@ def _infer_table(layout: Layout, sample: Sample, request: Request) -> _Inferred 
         layout = replace(layout, dialect=split.dialect._replace(quotes=True))  # no delimiter would give a cut cell away
     layout, columns = _with_columns(layout, Table.of(rows, width, names), sample, request)
     needed = max(layout.columns.index(name) + 1 for name in layout.used_columns)
+    needed = 0 if request.keeps_all else needed  # what a short row lacks is kept as empty
     with_text = max(layout.columns.index(name) + 1 for name in layout.text_columns)
     return _Inferred(
         replace(layout, fewest_fields=max(with_text, min(needed, max(map(len, rows), default=0)))), columns

@@ -63,9 +63,7 @@ def score(model: Model, source: Any, output: str | None, options: dict[str, Any]
         raise OptionError("give --output or --output-dir, not both")
     if place.rescore and not place.output_dir:
         raise OptionError("--rescore needs --output-dir")
-    refuse_overwriting(
-        [None if place.output_dir else output or "-", place.summary], [*model.files, *(paths_of(source) or ())]
-    )
+    refuse_overwriting([None if place.output_dir else output or "-", place.summary], paths_of(source) or ())
     if place.summary:
         expect_fitting_name(place.summary, "the summary, as JSON", ["json", "text"], compresses=False)
     reading, summarizes = with_trained_format(source, reading, model.data.layout), summarizes or bool(place.summary)

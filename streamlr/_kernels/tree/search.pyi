@@ -17,6 +17,7 @@ class TreeKernel:
         levels: np.ndarray,
         edges: np.ndarray,
         labels: np.ndarray,
+        depth: int,
         bias: np.ndarray,
         dense: np.ndarray,
         centre: np.ndarray,

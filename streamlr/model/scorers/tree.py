@@ -48,7 +48,15 @@ class TreeScorer(NgramScorer):
         featurizer, dense = partial(self.features.featurizer, self._index.by_token if self._index else None), self.dense
         weights = self.store.table, self.store.entries, LEVELS
         return TreeKernel(
-            featurizer, *weights, *self.tree, self.bias, dense.weights, dense.centre, dense.scale, SHARPNESS
+            featurizer,
+            *weights,
+            *self.tree,
+            self.tree.depth,
+            self.bias,
+            dense.weights,
+            dense.centre,
+            dense.scale,
+            SHARPNESS,
         )
 
     def scores(self, features: Column | np.ndarray, word_counts: np.ndarray | None = None) -> np.ndarray:
@@ -72,9 +80,10 @@ class TreeScorer(NgramScorer):
         for step in range(len(path)):
             tokens, shares, bias = flat.breakdown(text, step)
             moved = sum(share.amount for share in shares)
-            factor = (_log_probability(bias + moved) - _log_probability(bias)) / (moved or 1)
+            times = self.tree.depth - step if step == len(path) - 1 else 1  # as in the kernel
+            factor = times * (_log_probability(bias + moved) - _log_probability(bias)) / (moved or 1)
             all_shares += [share._replace(amount=share.amount * factor) for share in shares]
-            total_bias += _log_probability(bias)
+            total_bias += times * _log_probability(bias)
         return Breakdown(tokens, all_shares, total_bias)
 
     def strongest_keys(self, slots: np.ndarray, sides: Sequence[Side], count: int) -> list[list[tuple[int, float]]]:
@@ -82,7 +91,7 @@ class TreeScorer(NgramScorer):
         return self.store.strongest(slots, self._leaves[[side.output for side in sides]], count)
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | {"nodes": self.tree.size, "depth": len(self.tree.level_edges()) - 2}
+        return super().describe() | {"nodes": self.tree.size, "depth": self.tree.depth}
 
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         facts, arrays = super().stored()

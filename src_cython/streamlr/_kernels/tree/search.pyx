@@ -85,14 +85,15 @@ cdef class TreeKernel:
     cdef const float[::1] _levels, _bias, _centre
     cdef const float[:, ::1] _dense
     cdef float _scale, _sharpness
+    cdef int _depth
 
     def __init__(
-        self, new_featurizer, FeatureTable table, entries, levels, edges, labels, bias, dense, centre, float scale,
-        float sharpness,
+        self, new_featurizer, FeatureTable table, entries, levels, edges, labels, int depth, bias, dense, centre,
+        float scale, float sharpness,
     ):
         self._new_featurizer, self._table, self._entries, self._levels = new_featurizer, table, entries, levels
         self._edges, self._labels, self._bias, self._sharpness = edges, labels, bias, sharpness
-        self._dense, self._centre, self._scale = dense, centre, scale
+        self._dense, self._centre, self._scale, self._depth = dense, centre, scale, depth
 
     cdef size_t _find_postings(self, const Row* row, uint32_t* offsets, Posting* postings) noexcept nogil:
         """Those of the known features, with their values in a row of length 1. Returns their count."""
@@ -139,21 +140,29 @@ cdef class TreeKernel:
                 self._add(postings + i, edge[1], sums)
 
     cdef inline void _rank_children(
-        self, Candidate parent, const float* sums, const float* vector, Best* beam, Best* found
+        self, Candidate parent, int levels_left, const float* sums, const float* vector, Best* beam, Best* found
     ) noexcept nogil:
-        """A node's score is the sum of ln sigmoid(sharpness * margin) along its path."""
+        """A node's score is the sum of ln sigmoid(sharpness * margin) along its path.
+
+        A label above the last level counts its own term for each level that it skips, or short paths would win.
+        """
         cdef uint32_t node
         cdef size_t dimension = self._centre.shape[0]
-        cdef float logit, bound
+        cdef float logit, bound, score
         cdef Best* best
         for node in range(self._edges[parent.label], self._edges[parent.label + 1]):
             logit = sums[node] + self._bias[node]
             if dimension:
                 logit += dot(&self._dense[node, 0], vector, dimension)
             logit *= self._sharpness
-            bound, best = parent.score + min(logit, 0), beam if self._labels[node] < 0 else found
-            if bound > _worst(best):
-                _offer(best, <int32_t>node if best == beam else self._labels[node], bound - log1pf(expf(-fabsf(logit))))
+            bound, best = min(logit, 0), beam if self._labels[node] < 0 else found
+            if parent.score + bound <= _worst(best):
+                continue
+            score = bound - log1pf(expf(-fabsf(logit)))
+            if best == beam:
+                _offer(beam, node, parent.score + score)
+            else:
+                _offer(found, self._labels[node], parent.score + levels_left * score)
 
     cdef int _search(self, const Row* row, size_t width, float* sums, Buffer* memory, Best* found) except -1 nogil:
         cdef size_t i, dimension = self._centre.shape[0]
@@ -168,13 +177,15 @@ cdef class TreeKernel:
             for i in range(dimension):
                 vector[i] = <float>row.mean[i]
             standardize(vector, &self._centre[0], self._scale, dimension)
+        cdef int levels_left = self._depth
         beam.items[0] = Candidate(0, 0)
         while beam.count:
             _sort_by_node(&beam)
             self._sum_children(&beam, postings, count, sums)
             for i in range(beam.count):
-                self._rank_children(beam.items[i], sums, vector, &following, found)
+                self._rank_children(beam.items[i], levels_left, sums, vector, &following, found)
             beam, following = following, Best(beam.items, 0, width)
+            levels_left -= 1
         return 0
 
     def search(self, Column texts, Py_ssize_t count, size_t width, int32_t[:, ::1] word_counts=None):
