@@ -11,7 +11,7 @@ from benchmarks.corpora import Corpora
 from benchmarks.measuring import STREAMLR, measure
 
 _SETS = {"20ng": [], "langid": [], "cooking": ["--multi-label"], "banking77": []}
-_START_RUNS = 21
+_START_RUNS = 15
 
 
 def _trained(corpora: Corpora, name: str, *options: Any) -> dict[str, float]:
@@ -21,7 +21,7 @@ def _trained(corpora: Corpora, name: str, *options: Any) -> dict[str, float]:
     metrics = json.loads(output.read_text())
     return {
         "MB": model.stat().st_size / 1e6,
-        "top label right, %": 100 * metrics.get("precision_at_1", metrics["accuracy"]),
+        "top label right, %": 100 * metrics["precision_at_1"],
         "log loss": metrics["log_loss"],
         "predict, MiB": measure([*STREAMLR, "predict", model, test]).mebibytes,
         "one line": _start_ratio(model, corpora.work),
@@ -46,6 +46,7 @@ def main() -> None:
         for name, flags in _SETS.items():
             results[name] = _trained(corpora, name, *flags)
             results[f"{name}, exact"] = _trained(corpora, name, *flags, "--exact-weights")
+            print(name, results[name], results[f"{name}, exact"], file=sys.stderr)
     if options.only != "twins":
         index = options.work / "padded.idx"
         built = measure([*STREAMLR, "index", corpora.padded_vectors, "-o", index])

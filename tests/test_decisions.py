@@ -18,7 +18,7 @@ import streamlr
 from streamlr._kernels.base.columns import Column
 from streamlr.evaluation.resampling import GroupSums
 from streamlr.reading.labels import Batch
-from streamlr.scoring.selecting import Best
+from streamlr.scoring.best import Best
 from tests.support import ROWS, TEST_ROWS, TEXTS, as_csv, as_jsonl, cli, cli_json, topic_rows, write
 
 WORDS = {"char_ngrams": 0}
@@ -26,11 +26,8 @@ WORDS = {"char_ngrams": 0}
 
 def with_rare_class(count, seed):
     chance = random.Random(seed)
-    rows = topic_rows(2 * count, 2, seed, signal=0.05, vocabulary=40)
-    noisy = [
-        (label, f"{text} t{chance.randrange(2)}x{chance.randrange(8)} t{label[1]}x{chance.randrange(8)}")
-        for label, text in rows
-    ]
+    rows = topic_rows(2 * count, 2, seed, signal=0.25, vocabulary=40)
+    noisy = [(label, text.replace("w1", f"t{chance.randrange(2)}x", 1)) for label, text in rows]
     return [
         ("abuse" if label == "c1" else "ok", text) for label, text in noisy if label == "c0" or chance.random() < 0.05
     ]

@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tests import fasttext_models
+from tests import fasttext_models, recipes
 from tests.reference import commands, keywords, reference
 from tests.support import ROOT, ROWS, TEST_ROWS, TEXTS, cli, write
 
@@ -77,6 +77,14 @@ def test_a_page_runs_and_names_only_what_exists(shell, page):
         assert set(re.findall(r"--[a-z][\w-]*", line)) <= known | {"--help"}, line
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link
+
+
+def test_the_recipes_print_what_their_page_shows():
+    shown = recipes.PAGE.read_text(encoding="utf-8")
+    pages = [re.sub(r"after [\d.]+ s", "", page) for page in (shown, recipes.with_fresh_output(shown))]
+    words, numbers = ([re.findall(kind, page) for page in pages] for kind in (r"[a-z]+", r"\d+(?:\.\d+)?"))
+    assert words[0] == words[1], "run python -m tests.recipes"
+    assert list(map(float, numbers[0])) == pytest.approx(list(map(float, numbers[1])), abs=0.002, rel=0.002)
 
 
 def test_every_command_has_examples_that_run(shell):

@@ -9,7 +9,7 @@ import click
 
 from streamlr.cli.app import app
 from streamlr.cli.common import PATH, command
-from streamlr.cli.sample import sample_files
+from streamlr.cli.sample import recipe_files, sample_files
 from streamlr.errors import StreamlrError
 from streamlr.system.outputs import open_output
 
@@ -48,7 +48,7 @@ def demo(folder: str | None) -> None:
         place = folder or stack.enter_context(tempfile.TemporaryDirectory())
         os.makedirs(place, exist_ok=True)
         stack.enter_context(chdir(place))
-        _refuse_others_files(samples := sample_files())
+        _refuse_others_files(samples := sample_files() | recipe_files())
         for name, text in samples.items():
             with open_output(name) as file:
                 file.write(text.encode())

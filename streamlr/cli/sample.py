@@ -1,5 +1,6 @@
-"""Made-up reviews and toy word vectors for the demo. They come from templates, so they prove nothing."""
+"""Made-up texts and toy word vectors for the demo. They come from templates, so they prove nothing."""
 
+import json
 import random
 
 _OPINIONS = {
@@ -12,6 +13,14 @@ _NEGATED = "the {subject} was not {opinion}"
 _FILLERS = ["We came on a Friday.", "It is near the station.", "I went with my sister.", "", ""]
 _PAIRS = [("king", "queen"), ("man", "woman"), ("he", "she"), ("engineer", "nurse")]
 _DIMENSION = 8
+_QUEUES = {
+    "billing": "invoice refund charge receipt payment order",
+    "delivery": "parcel courier tracking address order box",
+    "login": "password login code username account app",
+    "bugs": "crash screen button update app payment",
+}
+_COMPLAINTS = ["Something is wrong with my {} and the {}.", "Please look at the {}; the {} too.", "My {} is missing."]
+_INSULTS, _BANTER = "idiot moron clown loser liar", "friend genius clown neighbour chef legend"
 
 
 def _review(label: str, chance: random.Random) -> str:
@@ -42,6 +51,40 @@ def _vectors(chance: random.Random) -> dict[str, list[float]]:
         shared = noise()
         vectors |= {word: [0.0, sign, *shared] for word, sign in zip(pair, (0.3, -0.3), strict=True)}
     return vectors
+
+
+def _tickets(count: int, chance: random.Random) -> str:
+    """One in a hundred is in a queue picked at random."""
+    lines = ["id,queue,text\n"]
+    for _ in range(count):
+        queue = chance.choice(list(_QUEUES))
+        text = chance.choice(_COMPLAINTS).format(*chance.sample(_QUEUES[queue].split(), 2))
+        text += f" Reference {chance.randrange(10_000)}."
+        queue = chance.choice(list(_QUEUES)) if chance.random() < 0.01 else queue
+        lines.append(f"T{chance.randrange(10**6):06},{queue},{text}\n")
+    return "".join(lines)
+
+
+def _comments(count: int, chance: random.Random) -> str:
+    lines = []
+    for _ in range(count):
+        label = "abuse" if chance.random() < 0.04 else "ok"
+        remark = f"You {chance.choice((_INSULTS if label == 'abuse' else _BANTER).split())}!"
+        lines.append(f"{label}\t{remark} {_review(chance.choice(list(_OPINIONS)), chance)}\n")
+    return "".join(lines)
+
+
+def recipe_files() -> dict[str, str]:
+    """Those that docs/recipes.md works on."""
+    chance = random.Random(2)
+    pages = ({"meta": {"page": page}, "text": _review(chance.choice(list(_OPINIONS)), chance)} for page in range(200))
+    return {
+        "comments.tsv": _comments(5000, chance),
+        "new_comments.tsv": _comments(2000, chance),
+        "tickets.csv": _tickets(1500, chance),
+        "new_tickets.csv": _tickets(500, chance),
+        "corpus.jsonl": "".join(json.dumps(page) + "\n" for page in pages),
+    }
 
 
 def sample_files() -> dict[str, str]:

@@ -40,13 +40,10 @@ def _row_values(metric: str, head: Head, answers: Answers, batch: Batch) -> np.n
     if metric == "rmse":
         errors = head.expected_values(answers) - head.expect_numbers().take(batch.labels, mode="clip")
         return np.where(batch.labels < len(head.labels), np.square(errors), 0)
-    truth = head.truth(batch, answers)
-    if metric != "log-loss":
-        count = int(metric.rpartition("-")[2])
-        return np.take_along_axis(truth, answers.ranking(count), 1).sum(axis=1) / count
-    if head.is_exclusive:
-        return -np.log(np.maximum((answers.values * truth).sum(axis=1), SMALLEST_PROBABILITY))
-    return -np.log(np.maximum(np.where(truth, answers.values, 1 - answers.values), SMALLEST_PROBABILITY)).sum(axis=1)
+    if metric == "log-loss":
+        return head.log_losses(answers, batch)
+    count = int(metric.rpartition("-")[2])
+    return np.take_along_axis(head.truth(batch, answers), answers.ranking(count), 1).sum(axis=1) / count
 
 
 class GroupSums:

@@ -13,7 +13,7 @@ from streamlr._kernels.model.calibration import Calibration
 from streamlr.errors import OptionError, quoted
 from streamlr.heads.answers import Answers as Answers
 from streamlr.heads.calibrating import Evidence, fit_calibration
-from streamlr.heads.metrics import Sums
+from streamlr.heads.metrics import Sums, surprise
 from streamlr.options import MAX_LABELS, Recipe
 from streamlr.reading.labels import Batch, Targets
 from streamlr.reading.spelling import find_label
@@ -319,6 +319,9 @@ class Head(ABC):
         marks = np.zeros(len(batch) * width, bool)
         marks[batch.label_rows() * width + np.minimum(batch.labels, width - 1)] = True
         return marks.reshape(-1, width)[:, :-1]
+
+    def log_losses(self, answers: Answers, batch: Batch) -> np.ndarray:
+        return surprise((answers.values * self.truth(batch, answers)).sum(axis=1))
 
     @abstractmethod
     def right(self, answers: Answers, batch: Batch) -> np.ndarray:

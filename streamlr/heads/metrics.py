@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field
-from heapq import nsmallest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +39,7 @@ class Moments(NamedTuple):
         return Moments(rows, self.means + gap * (other.rows / rows), products)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Sums:
     arrays: dict[str, Any] = field(default_factory=dict)
     confusions: Counter[tuple[int, int]] = field(default_factory=Counter)  # (true, predicted); see class_sums
@@ -72,7 +71,7 @@ def class_sums(answers: Answers, given: np.ndarray, truth: np.ndarray, likelihoo
     """The number `labels` stands for no answer, and for a true label that the model lacks, which has no likelihood."""
     counts = tally_classes(given, truth, labels)
     wrong = np.flatnonzero((given.view(np.uint32) != truth) & (np.maximum(given, truth) < labels))
-    losses = -np.log(np.maximum(likelihoods, SMALLEST_PROBABILITY))
+    losses = surprise(likelihoods)
     pairs, sizes = np.unique(truth[wrong] * np.int64(labels) + given[wrong], return_counts=True)
     confusions = Counter({divmod(pair, labels): n for pair, n in zip(pairs.tolist(), sizes.tolist(), strict=True)})
     arrays = {"rows": np.array([len(given), counts[0].sum()]), "loss": loss_sums(losses), "labels": counts}
@@ -81,14 +80,15 @@ def class_sums(answers: Answers, given: np.ndarray, truth: np.ndarray, likelihoo
     )
 
 
+def surprise(likelihoods: np.ndarray) -> np.ndarray:
+    return -np.log(np.maximum(likelihoods, SMALLEST_PROBABILITY))
+
+
 def multi_label_sums(
-    answers: Answers, chosen: np.ndarray, truth: np.ndarray, right: np.ndarray, supports: np.ndarray
+    answers: Answers, chosen: np.ndarray, truth: np.ndarray, right: np.ndarray, losses: np.ndarray, supports: np.ndarray
 ) -> Sums:
     """The marks are in the shape of the answers' values."""
-    labels, losses = len(supports), np.empty(0)
-    if answers.shortlists is None:
-        likelihoods = np.maximum(np.where(truth, answers.values, 1 - answers.values), SMALLEST_PROBABILITY)
-        losses = -np.log(likelihoods).sum(axis=1)
+    labels = len(supports)
     arrays = {
         "rows": np.array([len(truth), np.count_nonzero(right)]),
         "loss": loss_sums(losses),
@@ -190,7 +190,7 @@ def _confusion_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
         matrix = np.diag(sums.arrays["labels"][0])
         for pair, rows in mistakes:
             matrix[pair] = rows
-    commonest = nsmallest(15, mistakes, key=lambda mistake: (-mistake[1], mistake[0]))
+    commonest = sorted(mistakes, key=lambda mistake: (-mistake[1], mistake[0]))[:15]
     return {
         "confusion": None if matrix is None else matrix.tolist(),
         "top_confusions": [{"true": labels[t], "predicted": labels[p], "rows": rows} for (t, p), rows in commonest],

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from streamlr.heads.base import Answers, Head
-from streamlr.heads.metrics import Sums, multi_label_metrics, multi_label_sums
+from streamlr.heads.metrics import Sums, multi_label_metrics, multi_label_sums, surprise
 from streamlr.options import Recipe
 from streamlr.reading.labels import Batch, Targets
 
@@ -40,6 +40,9 @@ class MultiLabel(Head):
     def _cross_entropy(self, wanted: np.ndarray, given: np.ndarray) -> float:
         return super()._cross_entropy(wanted, given) + super()._cross_entropy(1 - wanted, 1 - given)
 
+    def log_losses(self, answers: Answers, batch: Batch) -> np.ndarray:
+        return surprise(np.where(self.truth(batch, answers), answers.values, 1 - answers.values)).sum(axis=1)
+
     def right(self, answers: Answers, batch: Batch) -> np.ndarray:
         chosen = self.chosen(answers)
         has_only_true = ~(chosen & ~self.truth(batch, answers)).any(axis=1)
@@ -48,7 +51,7 @@ class MultiLabel(Head):
     def sums(self, answers: Answers, batch: Batch) -> Sums:
         supports = np.bincount(batch.labels, minlength=len(self.labels))[: len(self.labels)]
         marks = self.chosen(answers), self.truth(batch, answers), self.right(answers, batch)
-        return multi_label_sums(answers, *marks, supports)
+        return multi_label_sums(answers, *marks, self.log_losses(answers, batch), supports)
 
     def metrics(self, sums: Sums) -> dict[str, Any]:
         return multi_label_metrics(sums, list(self.labels))

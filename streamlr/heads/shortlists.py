@@ -1,5 +1,6 @@
 """The heads of a label tree, whose scores are each row's likeliest labels."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Self
 
@@ -10,25 +11,31 @@ from streamlr.heads.answers import Answers
 from streamlr.heads.base import Head
 from streamlr.heads.calibrating import Evidence, fit_calibration, fit_one_choice
 from streamlr.heads.classes import Classes
+from streamlr.heads.metrics import surprise
 from streamlr.heads.multi_label import MultiLabel
 from streamlr.options import MAX_LABELS, SHORTLIST, Recipe
 from streamlr.reading.labels import Batch
 
 _FIRST_OFFSET = 4.0  # about what held-out rows give
+_TAIL = 200  # the labels off a shortlist are together about as likely as so many more like its last
 _NEARLY_CERTAIN = -1e-7  # as the logarithm of a probability
 
 
 class _Shortlists(Head):
     ranks_every_label = False
+    limits = (
+        f"A tree ranks {SHORTLIST} labels for each row. So ROC AUC and average precision are left out, and in the log "
+        "loss all other labels have one small probability."
+    )
     gated_metrics = Head.gated_metrics - {"roc_auc", "average_precision"}
 
     @property
     def width(self) -> int:
         return min(SHORTLIST, len(self.labels))
 
+    @abstractmethod
     def _others(self, answers: Answers) -> np.ndarray:
         """The probability of each label that is not on a row's shortlist."""
-        return np.zeros(len(answers.values))
 
     def probabilities(self, answers: Answers) -> np.ndarray:
         matrix = np.repeat(self._others(answers)[:, None], len(self.labels), axis=1)
@@ -60,10 +67,6 @@ class TreeClasses(_Shortlists, Classes):
     """A softmax over the shortlist and one more choice, of logit 0: any label at all."""
 
     kind = "tree of classes"
-    limits = (
-        f"A tree ranks {SHORTLIST} labels for each row. So ROC AUC and average precision are left out, and in the log "
-        "loss the other labels share what probability is left."
-    )
     label_counts = range(2, MAX_LABELS + 1)
 
     def __init__(self, labels: Sequence[str], calibration: Calibration | None = None) -> None:
@@ -102,8 +105,6 @@ class TreeMultiLabel(_Shortlists, MultiLabel):
     """Its slopes and offsets belong to the places of the shortlist, not to labels."""
 
     kind = "multi-label tree"
-    limits = f"A tree ranks {SHORTLIST} labels for each row, so log loss, ROC AUC and average precision are left out."
-    gated_metrics = _Shortlists.gated_metrics - {"log_loss"}
     usual_metric = "precision-at-5"
 
     @classmethod
@@ -113,6 +114,15 @@ class TreeMultiLabel(_Shortlists, MultiLabel):
     def answers(self, scores: np.ndarray) -> Answers:
         values = np.minimum.accumulate(self.calibration.sigmoids(_log_odds(scores))[0], axis=1)  # the order stays
         return Answers(values, scores["label"][:, 0].copy(), scores["label"])
+
+    def _others(self, answers: Answers) -> np.ndarray:
+        return answers.values[:, -1] * min(1, _TAIL / max(1, len(self.labels) - self.width))
+
+    def log_losses(self, answers: Answers, batch: Batch) -> np.ndarray:
+        known = np.bincount(batch.label_rows(), batch.labels < len(self.labels), len(batch))
+        missed, others = known - self.truth(batch, answers).sum(axis=1), self._others(answers)
+        unlisted = missed * surprise(others) + (len(self.labels) - self.width - missed) * surprise(1 - others)
+        return super().log_losses(answers, batch) + unlisted
 
     def calibrated(self, rows: Evidence, earlier_rows: int = 0) -> Self:
         def probabilities(calibration: Calibration, log_odds: np.ndarray) -> np.ndarray:

@@ -107,7 +107,7 @@ class Cells(NamedTuple):
     literal: np.ndarray | None = None
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Records:
     """One chunk of input. A record with a problem keeps its place, with whatever could be read."""
 

@@ -18,7 +18,7 @@ from streamlr.reading.files import input_files
 from streamlr.reading.records import Records, Request
 from streamlr.reading.sources import map_records
 from streamlr.scoring.pieces import PieceMaker
-from streamlr.scoring.selecting import Best, Criterion
+from streamlr.scoring.selecting import Criterion
 from streamlr.scoring.summary import Tally
 from streamlr.scoring.writing import Piece, PieceWriter
 from streamlr.system.outputs import compressing, is_stream
@@ -93,6 +93,7 @@ class Prediction:
     ) -> Iterator[tuple[Piece, str]]:
         """The first reading ranks the rows, and the second passes the best on."""
         from streamlr.reading.pipes import rereadable
+        from streamlr.scoring.best import Best
 
         def rank(records: Records) -> tuple[np.ndarray, np.ndarray, Tally]:
             answers, own = self._answered(records)

@@ -17,7 +17,7 @@ def _total_variation(counts: np.ndarray, expected: np.ndarray) -> float | None:
     return float(np.abs(counts / counts.sum() - expected / expected.sum()).sum() / 2)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Tally:
     """Only whole numbers are added up, so the totals do not depend on the chunks."""
 

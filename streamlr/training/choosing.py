@@ -13,10 +13,11 @@ from streamlr.options import Recipe
 from streamlr.system.parallel import map_ahead, thread_count
 from streamlr.training import defaults
 from streamlr.training.descent import Descended, descend
-from streamlr.training.holding_out import Fold, Scored, score
+from streamlr.training.holding_out import Fold, Scored, score, weights_met
 from streamlr.training.job import Job
 
 _BUDGET = 3e9  # of defaults.cost, for the rivals; and half as much again for more folds of the winner
+_LARGE_TABLE = 16 << 20  # bytes
 _CLEAR_LEAD = 2.0  # standard errors
 
 
@@ -35,13 +36,14 @@ def _trials(job: Job, recipes: Sequence[Recipe], folds: Sequence[Fold]) -> Itera
     def run(task: tuple[Recipe, Fold]) -> tuple[Descended | None, Scored]:
         recipe, fold = task
         fit = descend(job, recipe, fold.rest, fold.validation)
-        scored = score(fit.scorer(DenseStore.of(fit.weights)), job.head, fold)
+        weights = fit.weights
+        if weights.table.nbytes > _LARGE_TABLE:
+            weights = weights_met(fit, fold.corpus.map(lambda batch, _: batch.features, fold.held))
+        scored = score(fit.scorer(DenseStore.of(weights)), job.head, fold)
         return fit if fold is folds[0] else None, scored
 
     tasks = [(recipe, fold) for recipe in recipes for fold in folds]
-    threads = min(
-        thread_count(job.corpus.run.threads), len(tasks), defaults.fits_in_memory(recipes[0], job.head.outputs)
-    )
+    threads = min(thread_count(job.corpus.run.threads), len(tasks), defaults.fits_in_memory(recipes[0], job))
     results = map_ahead(run, tasks, threads if threads > 1 else 0, threads)
     for recipe in recipes:
         fits, scored = zip(*(next(results) for _ in folds), strict=True)
@@ -62,6 +64,8 @@ def choose(job: Job, guess: Recipe, changes: list[dict[str, Any]], folds: list[F
         return defaults.cost(recipe, job, folds[0].rest.share)
 
     affordable, spent = [], 0.0
+    if defaults.fits_in_memory(guess, job) < 2:  # the best so far is kept while another is tried
+        changes = []
     for change in changes:
         if spent + (price := cost(replace(guess, **change))) <= _BUDGET:
             affordable.append(change)

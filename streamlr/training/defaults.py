@@ -26,6 +26,7 @@ _FEATURES = 1 << 18
 _TREE_RATE, _MOST_FLAT_LABELS = 0.6, 300
 _TREE_GUESSES = {"term_value": "log", "idf": "smooth", "ngram_weight": 0.5, "dropout": 0.0, "epochs": 4}
 _FEWEST_FEATURES_PER_LABEL = 10
+_BYTES_PER_FEATURE = 5  # of text, in a small corpus
 _STRONG_GRAMS, _WEAK_SHARE = 1 << 15, 0.2
 _RATES = {"logistic": 1.4, "hinge": 0.2, "perceptron": 1.0, "squared": 0.25}
 _CLASS_SMOOTHING, _FEW_ROWS = 1.5, 10
@@ -161,9 +162,11 @@ def feature_limit(recipe: Recipe, outputs: int, rows: float = 0) -> int:
     return max(1, min(recipe.max_features or _FEATURES * min(outputs, 2), _affordable_features(recipe, outputs)))
 
 
-def fits_in_memory(recipe: Recipe, outputs: int) -> int:
+def fits_in_memory(recipe: Recipe, job: Job) -> int:
     """How many fits may run at once."""
-    return max(1, _affordable_features(recipe, outputs) // feature_limit(recipe, outputs))
+    outputs = job.head.outputs
+    features = min(feature_limit(recipe, outputs), 1 + job.corpus.text_bytes // _BYTES_PER_FEATURE)
+    return max(1, _affordable_features(recipe, outputs) // features)
 
 
 def learning_rate(recipe: Recipe, head: Head, mean_square_length: float) -> float:

@@ -1,17 +1,21 @@
 """Which rows a fit holds out, and their scores."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from streamlr._kernels.base.columns import Column
 from streamlr.heads.base import Head
 from streamlr.heads.calibrating import Evidence
 from streamlr.model.scorers.base import Scorer
+from streamlr.model.weights.store import FeatureWeights
 from streamlr.options import Recipe
 from streamlr.reading.labels import Batch
 from streamlr.reading.records import rows_that_fit
 from streamlr.training.corpus import Corpus
+from streamlr.training.descent import Descended
 from streamlr.training.job import HeldOut, Job
 from streamlr.training.splitting import different_rows
 from streamlr.training.subsets import Listed, Subset
@@ -64,6 +68,16 @@ def score(scorer: Scorer, head: Head, fold: Fold) -> Scored:
         return Scored(scores, head.wanted_values(batch, truth), batch.weights, truth, batch.labels)
 
     return Scored.joined(list(fold.corpus.map(work, fold.held, rows_that_fit(head.width))))
+
+
+def weights_met(fit: Descended, texts: Iterable[Column | np.ndarray]) -> FeatureWeights:
+    """Those that the scores of these texts depend on, so that the others need no second copy."""
+    keys = np.empty(0, np.uint32)
+    for column in texts:
+        if isinstance(column, Column):
+            keys = np.sort(np.append(keys, fit.features.featurizer().sparse(column)[1]))
+            keys = keys[np.diff(keys, prepend=keys[:1] + 1) != 0]
+    return fit.weights.take(np.isin(fit.weights.keys, keys, assume_unique=True))
 
 
 def _wanted_rows(job: Job, recipe: Recipe) -> int:

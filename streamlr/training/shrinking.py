@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamlr._kernels.base.columns import Column, join
+from streamlr._kernels.base.columns import join
 from streamlr.errors import OptionError
 from streamlr.heads.base import Head
 from streamlr.heads.calibrating import Evidence
@@ -16,11 +16,11 @@ from streamlr.model.scorers.base import Scorer
 from streamlr.model.scorers.dense_part import DensePart, WordScores
 from streamlr.model.scorers.flat import FlatScorer
 from streamlr.model.weights.dense import DenseStore
-from streamlr.model.weights.store import WeightStore
+from streamlr.model.weights.store import FeatureWeights, WeightStore
 from streamlr.options import Recipe, size_in_bytes
 from streamlr.reading.labels import Batch
 from streamlr.training.descent import Descended
-from streamlr.training.holding_out import Fold
+from streamlr.training.holding_out import Fold, weights_met
 from streamlr.training.pruning import Pruner
 
 MOST_FOLDED_BYTES = 256 << 20  # as 32-bit scores; past that, a model refers to its index
@@ -49,9 +49,8 @@ class Sample:
     def scores(self, scorer: Scorer) -> np.ndarray:
         return np.concatenate([scorer.scores(batch.features) for batch in self._batches])
 
-    def keys(self, fit: Descended) -> np.ndarray:
-        texts = (batch.features for batch in self._batches if isinstance(batch.features, Column))
-        return np.unique(np.concatenate([fit.features.featurizer().sparse(column)[1] for column in texts]))
+    def weights(self, fit: Descended) -> FeatureWeights:
+        return weights_met(fit, (batch.features for batch in self._batches))
 
     def calibrated(self, exact: np.ndarray) -> Head:
         head = self._head
@@ -71,7 +70,7 @@ def share_to_keep(fit: Descended, head: Head, recipe: Recipe, rows: Fold, calibr
     if not _is_worth_pruning(fit, recipe):
         return None
     sample, pruner = Sample(rows, head), Pruner(fit.weights, head, fit.training.label_rows)
-    met = fit.weights.take(np.isin(fit.weights.keys, sample.keys(fit)))  # no others change the sample's scores
+    met = sample.weights(fit)
     exact = sample.scores(fit.scorer(DenseStore.of(met)))
     judge, factors = (sample.calibrated(exact), _FACTORS) if calibrates else (head, _FACTORS[:1])
 

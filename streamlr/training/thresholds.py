@@ -6,10 +6,11 @@ from streamlr.errors import GateError, note, quoted
 from streamlr.heads.answers import Answers
 from streamlr.heads.base import NEVER, Head
 from streamlr.options import Recipe
-from streamlr.significance import wilson_floor
+from streamlr.significance import Z_95, wilson_floor
 from streamlr.training.holding_out import Scored
 
-_Z = 1.96  # standard errors of safety
+_Z_80, _RESERVE = 0.84, 0.15
+_RULE_OF_THREE = 3  # with no error in n rows, the error rate is below 3 / n with 95% confidence
 _DOUBTFUL_ROWS = 10  # a label with so few true rows has half of a threshold of its own
 
 
@@ -21,13 +22,27 @@ def _ranked(chances: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndar
     return chances[ends], ends + 1, hits[ends]
 
 
+def _for_precision(wanted: float, rows: np.ndarray, hits: np.ndarray) -> np.ndarray:
+    """Marks the thresholds that should reach this precision on new rows.
+
+    The confidence bound covers chance. But new rows are never quite like held-out ones, so a part of the hits that
+    the wanted precision would give is kept in reserve, unless even half as many errors are beyond doubt.
+    """
+    has_rows = rows * (1 - wanted) >= _RULE_OF_THREE
+    reserved = hits <= (1 - _RESERVE) * hits[hits >= wanted * rows].max(initial=0)
+    is_ample = wilson_floor(hits, rows, Z_95) >= (1 + wanted) / 2
+    return has_rows & (wilson_floor(hits, rows, _Z_80) >= wanted) & (reserved | is_ample)
+
+
 def _promised(recipe: Recipe, chances: np.ndarray, truth: np.ndarray, true_rows: int) -> float | None:
-    """The most lenient threshold whose precision is as wanted beyond doubt, or the strictest whose recall is."""
+    """The most lenient threshold that holds for the precision, or the strictest that holds for the recall."""
     thresholds, rows, hits = _ranked(chances, truth)
     if recipe.precision is not None:
-        reaching = np.flatnonzero(wilson_floor(hits, rows, _Z) >= recipe.precision)[-1:]
+        reaching = np.flatnonzero(_for_precision(recipe.precision, rows, hits))[-1:]
     else:
-        reaching = np.flatnonzero(wilson_floor(hits, max(1, true_rows), _Z) >= recipe.recall)[:1]
+        wanted = recipe.recall or 0
+        has_reserve = true_rows - hits <= (1 - _RESERVE) * (1 - wanted) * true_rows
+        reaching = np.flatnonzero(has_reserve & (wilson_floor(hits, max(1, true_rows), Z_95) >= wanted))[:1]
     return float(thresholds[reaching[0]]) if len(reaching) else None
 
 

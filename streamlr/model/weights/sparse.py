@@ -12,7 +12,7 @@ from streamlr.system.sections import Sections, expect_finite
 MOST_ENTRIES = (1 << 24) - 1
 _CODE_BITS = 8
 _ROOM = 1.08  # slots for each feature; a fuller table takes much longer to build
-_SLACK = 4  # bytes, since the kernel loads that many for each entry
+_SLACK = 48  # bytes, since the kernel loads that many at a time
 
 
 class Entries(NamedTuple):

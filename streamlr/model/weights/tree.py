@@ -39,7 +39,7 @@ class TreeStore(WeightStore):
         counts = np.zeros(len(keys), np.uint32)
         for some in pairs():
             place_entries(some, counts)
-        used = np.flatnonzero(scales > 0)
+        used = np.flatnonzero(counts)
         table, slots = FeatureTable.build(keys[used], 2, _ROOM)
         sizes, cursors = np.zeros(len(table.slots), np.int64), np.zeros(len(keys), np.uint32)
         sizes[slots] = counts[used]

@@ -23,7 +23,7 @@ from streamlr.training.seeds import Use, seed_for
 from streamlr.training.tree.continuing import OldNodes
 
 LOSS = "squared hinge"  # it is 0 for most of a node's children on most rows, so few weights move and stay
-LEAST_WEIGHT = 0.1
+LEAST_WEIGHT = 0.14
 FIRST_BIAS = -0.6  # most rows are not a given child's, and the bias learns slowly
 _TABLES_SHARE = 0.5  # of --memory, for the nodes that train at one time
 

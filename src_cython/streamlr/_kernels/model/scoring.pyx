@@ -117,9 +117,11 @@ cdef class LinearKernel:
         w.normalize, w.folded, w.scale = normalize, dense is None, scale
         if coded is not None:
             entries, weight_levels, scale_levels = coded
-            w.coded = CodedWeights(<const uint8_t*>b"", entries.shape[1], &weight_levels[0], &scale_levels[0])
+            w.coded = CodedWeights(
+                <const uint8_t*>&weight_levels[0], entries.shape[1], &weight_levels[0], &scale_levels[0]
+            )
             w.score_room = max(w.score_room, <size_t>1 << 8 * (entries.shape[1] - 1))
-            if entries.shape[0]:
+            if entries.shape[0]:  # or else any memory will do
                 w.coded.entries = &entries[0, 0]
         if dense is not None and dense.shape[1]:
             w.dimension, w.dense, w.centre = dense.shape[1], &dense[0, 0], &centre[0]
