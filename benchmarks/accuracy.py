@@ -55,7 +55,7 @@ def _linear_svc(train: Rows, test: Rows, with_characters: bool) -> float:
     if with_characters:
         characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2, sublinear_tf=True)
         vectorizer = make_union(vectorizer, characters)
-    known, unknown = vectorizer.fit_transform(text for _, text in train), vectorizer.transform(text for _, text in test)
+    known, unknown = vectorizer.fit_transform([row[1] for row in train]), vectorizer.transform([row[1] for row in test])
     models = (LinearSVC(C=cost, random_state=0).fit(known, [label for label, _ in train]) for cost in (0.3, 1, 3))
     return max(_percent(model.predict(unknown), test) for model in models)
 

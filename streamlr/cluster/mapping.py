@@ -11,11 +11,16 @@ Result = TypeVar("Result")
 
 
 def map_anywhere(
-    function: Callable[[Records], Result], source: Any, request: Request, run: RunOptions, description: str
+    function: Callable[[Records], Result],
+    source: Any,
+    request: Request,
+    run: RunOptions,
+    description: str,
+    size_of: Callable[[Result], int] | None = None,
 ) -> Iterator[Result]:
-    """The function's result for each chunk, in input order."""
+    """The function's result for each chunk, in input order. `size_of` is that of map_across."""
     if run.scheduler is None:
-        yield from map_records(function, source, request, run, description)
+        yield from map_records(function, source, request, run, description, size_of)
         return
     from streamlr.cluster.client import connect
     from streamlr.cluster.pieces import pieces_of

@@ -8,7 +8,7 @@ from streamlr.evaluation.evaluate import Evaluation
 from streamlr.heads.metrics import TOP_COUNTS
 from streamlr.system.terminal import Rows
 
-_WIDEST_MATRIX, _MOST_LABELS, _COMMONEST = 8, 30, 10
+_WIDEST_MATRIX, _MOST_LABELS, _WORST, _COMMONEST = 8, 30, 15, 10
 _CLASS_METRICS = {"precision": "precision", "recall": "recall", "f1": "F1", "support": "support"}
 _RANKED_METRICS = {"roc_auc": "ROC AUC", "average_precision": "avg. prec."}
 
@@ -76,8 +76,8 @@ def label_blocks(metrics: dict[str, Any], most: int = _MOST_LABELS) -> list[Bloc
 
     last = rows("label", labels) if len(labels) <= most else []
     if not last:
-        blocks.append(Table(rows(f"worst of {len(labels):,} labels", labels[: most // 2])))
-        last = rows("commonest labels", sorted(labels, key=lambda label: -classes[label]["support"])[:_COMMONEST])
+        blocks.append(Table(rows(f"worst of {len(labels):,} labels", labels[:_WORST])))
+        last = rows("commonest others", sorted(labels[_WORST:], key=lambda label: -classes[label]["support"])[:_COMMONEST])
     last += [(f"{kind} average", *map(metrics[kind].get, ("precision", "recall", "f1"))) for kind in ("macro", "micro")]
     found = [
         (

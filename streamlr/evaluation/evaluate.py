@@ -110,7 +110,9 @@ def evaluate(
         return part, outcome.bad_rows, _worst_mistakes(head, outcome) if wanted.report else [], pairs, len(records)
 
     bad_rows, mistakes, points, step, done = BadRows(), list[Mistake](), np.empty((0, 2)), 1, 0
-    for part, bad, worst, pairs, count in map_anywhere(work, source, evaluator.request, run, "evaluating"):
+    for part, bad, worst, pairs, count in map_anywhere(
+        work, source, evaluator.request, run, "evaluating", lambda done: done[0].nbytes
+    ):
         totals.add(part)
         mistakes = _worst_different(mistakes + [mistake._replace(row=done + mistake.row) for mistake in worst])
         points = np.concatenate([points, pairs[-done % step :: step]])

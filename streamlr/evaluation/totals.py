@@ -27,6 +27,10 @@ class Part(NamedTuple):
     sums: Sums
     keys: np.ndarray | None
 
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (*self.sums.arrays.values(), self.keys) if array is not None)
+
     @classmethod
     def of(cls, head: Head, answers: Answers, batch: Batch) -> "Part":
         is_ranked = head.labels and head.ranks_every_label

@@ -16,7 +16,7 @@ from streamlr.heads.multi_label import MultiLabel
 from streamlr.options import MAX_LABELS, SHORTLIST, Recipe
 from streamlr.reading.labels import Batch
 
-_FIRST_OFFSET = 4.0  # about what held-out rows give
+_FIRST_SLOPE, _FIRST_OFFSET = 1.5, 5.5  # about what held-out rows give
 _TAIL = 200  # the labels off a shortlist are together about as likely as so many more like its last
 _NEARLY_CERTAIN = -1e-7  # as the logarithm of a probability
 
@@ -70,7 +70,7 @@ class TreeClasses(_Shortlists, Classes):
     label_counts = range(2, MAX_LABELS + 1)
 
     def __init__(self, labels: Sequence[str], calibration: Calibration | None = None) -> None:
-        super().__init__(labels, calibration or Calibration([1.0], [_FIRST_OFFSET]))
+        super().__init__(labels, calibration or Calibration([_FIRST_SLOPE], [_FIRST_OFFSET]))
 
     @classmethod
     def fits(cls, recipe: Recipe, labels: int | None) -> bool:

@@ -30,7 +30,7 @@ def _rows(records: Records, reader: LabelReader) -> list[dict[str, Any]]:
 
 def _first_records(source: Any, request: Request) -> list[Records]:
     found: list[Records] = []
-    with closing(chunks_of(source, request)[0]) as chunks:  # type: ignore[type-var]
+    with closing(chunks_of(source, request)) as chunks:
         for chunk in chunks:
             found.append(chunk())
             if sum(map(len, found)) >= SHOWN_ROWS:

@@ -1,7 +1,7 @@
 """From what a caller gives as input to chunks of records. The rarer readers are imported when they are met."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -21,7 +21,7 @@ from streamlr.reading.records import Chunk, Records, Request
 from streamlr.reading.streams import Stream
 from streamlr.reading.text_files import decode_lines, layout_of, text_chunks
 from streamlr.system.kinds import ARCHIVES, a_file_of, extension, kind_of
-from streamlr.system.parallel import ordered_map
+from streamlr.system.parallel import map_across
 from streamlr.system.progress import progress
 
 Result = TypeVar("Result")
@@ -118,8 +118,11 @@ def _labelled_by_name(chunk: Chunk, file: InputFile) -> Records:
     return records
 
 
-def _file_chunks(files: list[InputFile], request: Request, temp_dir: str | None) -> Iterator[Chunk]:
-    opened = _opened(files, request, temp_dir)
+def _file_chunks(
+    some: list[InputFile], files: list[InputFile], request: Request, temp_dir: str | None
+) -> Iterator[Chunk]:
+    """Of some of the files."""
+    opened = _opened(some, request, temp_dir)
     if request.options.format == "documents":
         from streamlr.reading.documents import document_chunks, read_document
 
@@ -144,23 +147,39 @@ def _file_chunks(files: list[InputFile], request: Request, temp_dir: str | None)
             raise
 
 
-def chunks_of(source: Any, request: Request, temp_dir: str | None = None) -> tuple[Iterator[Chunk], int | None]:
-    """The chunks, and their size in bytes if that is known."""
+def _sequences_of(
+    source: Any, request: Request, temp_dir: str | None = None
+) -> tuple[Iterator[Iterator[Chunk]], int | None]:
+    """Sequences of chunks that may be read side by side, and their size in bytes if that is known."""
     files = input_files(source)
     if files is None:
         if request.options.label_from:
             raise OptionError("--label-from needs files")
         from streamlr.reading.objects import object_chunks
 
-        return object_chunks(source, request), None
+        return iter([object_chunks(source, request)]), None
     request = replace(request, options=with_trained_format(files, request.options, request.trained))
     is_measurable = all(file.stop is None and os.path.isfile(file.path) for file in files)
     size = sum(os.path.getsize(file.path) for file in files) if is_measurable else None
-    return _file_chunks(files, request, temp_dir), size
+    if request.labels == "needed":
+        request = replace(request, label_source=label_source(files) or request.label_source)
+    # Opening a pipe before its turn could block, and documents share their chunks.
+    groups = [[file] for file in files] if is_measurable and request.options.format != "documents" else [files]
+    return (_file_chunks(some, files, request, temp_dir) for some in groups), size
+
+
+def chunks_of(source: Any, request: Request) -> Generator[Chunk, None, None]:
+    for chunks in _sequences_of(source, request)[0]:
+        yield from chunks
 
 
 def map_records(
-    function: Callable[[Records], Result], source: Any, request: Request, run: RunOptions, description: str
+    function: Callable[[Records], Result],
+    source: Any,
+    request: Request,
+    run: RunOptions,
+    description: str,
+    size_of: Callable[[Result], int] | None = None,
 ) -> Iterator[Result]:
     """Apply a function to each chunk of the input, on threads. The results come in input order."""
 
@@ -168,9 +187,9 @@ def map_records(
         records = chunk()
         return function(records), len(records) if size is None else records.file_bytes
 
-    chunks, size = chunks_of(source, request, run.temp_dir)
+    sequences, size = _sequences_of(source, request, run.temp_dir)
     with progress(description, size, " rows" if size is None else "B") as advance:
-        for result, amount in ordered_map(work, chunks, run.threads):
+        for result, amount in map_across(work, sequences, run.threads, size_of and (lambda pair: size_of(pair[0]))):
             advance(amount)
             yield result
 

@@ -6,8 +6,10 @@ any moment leaves at worst a file that the next run scores again.
 """
 
 import json
+import math
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,9 +23,12 @@ from streamlr.scoring.summary import Tally
 from streamlr.system.kinds import ARCHIVES, extension
 from streamlr.system.locks import is_abandoned, lock
 from streamlr.system.outputs import TEMPORARY_SUFFIX, open_output
+from streamlr.system.parallel import map_ahead, thread_count
+from streamlr.system.progress import progress
 from streamlr.system.rereading import stamp_of
 
 STATE_FOLDER = ".streamlr"
+_FILES_AHEAD = 256  # of a large one that is still being scored
 
 
 @dataclass
@@ -39,11 +44,16 @@ class _StillChangingError(Exception):
 
 
 def _content_hash(path: str) -> str:
-    digest, buffer = xxh3_128(), memoryview(bytearray(1 << 18))
+    digest = xxh3_128()
     with open(path, "rb", buffering=0) as file:
-        while size := file.readinto(buffer):
-            digest.update(buffer[:size])
+        while data := file.read(1 << 18):
+            digest.update(data)
     return digest.hexdigest()
+
+
+def _make_folder_of(path: str) -> None:
+    if not os.path.isdir(folder := os.path.dirname(path)):
+        os.makedirs(folder, exist_ok=True)
 
 
 def _named_inputs(inputs: Sequence[str], folder: Path) -> dict[str, InputFile]:
@@ -80,14 +90,20 @@ class FolderScorer:
             return f"{name}.csv"
         return f"{name}.txt" if extension(name) in ARCHIVES else name
 
-    def _write_record(self, path: Path, record: dict[str, Any]) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with open_output(path) as file:
-            file.write(json.dumps(record, indent=1).encode() + b"\n")
+    def _record_path(self, name: str) -> str:
+        return os.path.join(self._folder, STATE_FOLDER, "records", f"{name}.json")
 
-    def _is_done(self, path: str, stamp: list[int], record_path: Path) -> bool:
+    def _write_record(self, name: str, record: dict[str, Any]) -> None:
+        """It need not reach the disk whole: without it, the file is only scored again."""
+        path = self._record_path(name)
+        _make_folder_of(path)
+        with open(path, "wb", buffering=0) as file:
+            file.write(json.dumps(record).encode() + b"\n")
+
+    def _is_done(self, name: str, path: str, stamp: list[int]) -> bool:
         try:
-            record = json.loads(record_path.read_bytes())
+            with open(self._record_path(name), "rb") as file:
+                record = json.load(file)
             is_current = (record["model_id"], record["options"]) == (self._model_id, self._options)
             if (self._rescore and not is_current) or not (self._folder / record["output"]).exists():
                 return False
@@ -97,35 +113,65 @@ class FolderScorer:
                 return False
         except (FileNotFoundError, LookupError, TypeError, ValueError):
             return False
-        self._write_record(record_path, record | {"stamp": stamp})  # it was only touched or copied
+        self._write_record(name, record | {"stamp": stamp})  # it was only touched or copied
         return True
 
-    def _score(self, name: str, source: InputFile, result: FileResult) -> None:
-        path = source.path
-        record_path, output = (
-            self._folder / STATE_FOLDER / "records" / f"{name}.json",
-            self._folder / self._output_name(name),
-        )
+    def _score(self, name: str, source: InputFile, prediction: Prediction, result: FileResult) -> None:
+        path, output = source.path, os.path.join(self._folder, self._output_name(name))
         stamp = stamp_of(os.stat(path))
-        if self._is_done(path, stamp, record_path):
-            result.status = "unchanged"
-            return
-        if output.exists() and output.samefile(path):
+        if os.path.exists(output) and os.path.samefile(output, path):
             raise OptionError(f"{path} is both an input and an output")
-        output.parent.mkdir(parents=True, exist_ok=True)
+        _make_folder_of(output)
         result.tally, digest = Tally(), _content_hash(path)
         with open_output(output) as file:
             try:
-                self._prediction.write(source, file, str(output), result.tally)
+                prediction.write(source, file, output, result.tally)
             finally:  # an error in a half-written file is no error yet
                 if not os.path.exists(path) or stamp_of(os.stat(path)) != stamp:
                     raise _StillChangingError
-            self._prediction.enforce_gates(result.tally, path)
-            record_path.unlink(missing_ok=True)
+            prediction.enforce_gates(result.tally, path)
+            with suppress(FileNotFoundError):
+                os.unlink(self._record_path(name))
         record = {"model": self._model_path, "model_id": self._model_id, "options": self._options}
-        self._write_record(
-            record_path, record | {"output": self._output_name(name), "stamp": stamp, "xxh3_128": digest}
-        )
+        self._write_record(name, record | {"output": self._output_name(name), "stamp": stamp, "xxh3_128": digest})
+
+    def _bytes_to_score(self, name: str, path: str) -> int | None:
+        """None if the file is done. Whatever is wrong with it is reported when it is scored."""
+        try:
+            status = os.stat(path)
+            return None if self._is_done(name, path, stamp_of(status)) else status.st_size
+        except OSError:
+            return 0
+
+    def _result(self, name: str, source: InputFile, threads: int) -> FileResult | None:
+        """None for a file that was taken away since the listing."""
+        result = FileResult(source.path, "scored")
+        try:
+            self._score(name, source, self._prediction.on_threads(threads), result)
+        except _StillChangingError:
+            return FileResult(source.path, "still being written")
+        except (OSError, StreamlrError) as error:
+            if not os.path.exists(source.path):
+                return None
+            result.status = "failed"
+            result.error = error if isinstance(error, StreamlrError) else StreamlrError(describe(error))
+        return result
+
+    def _results(self, files: dict[str, InputFile]) -> Iterator[FileResult | None]:
+        """Several files are scored at once, each on as many of the threads as its share of the bytes."""
+        sizes = {name: self._bytes_to_score(name, source.path) for name, source in files.items()}
+        total, threads = sum(filter(None, sizes.values())), thread_count(self._prediction.run.threads)
+        at_once = 0 if threads == 1 or self._prediction.run.scheduler else threads
+
+        def work(name: str) -> FileResult | None:
+            if (size := sizes[name]) is None:
+                return FileResult(files[name].path, "unchanged")
+            return self._result(name, files[name], max(1, math.ceil(threads * size / (total or 1))))
+
+        with progress("scoring", total) as advance:
+            for name, result in zip(files, map_ahead(work, files, at_once, _FILES_AHEAD), strict=True):
+                advance(sizes[name] or 0)
+                yield result
 
     def run(self, inputs: Sequence[str]) -> Iterator[FileResult]:
         """One bad file does not stop the others."""
@@ -137,16 +183,4 @@ class FolderScorer:
             for leftover in self._folder.rglob(f".*{TEMPORARY_SUFFIX}"):
                 if is_abandoned(leftover):
                     leftover.unlink(missing_ok=True)
-            for name, source in files.items():
-                path = source.path
-                result = FileResult(path, "scored")
-                try:
-                    self._score(name, source, result)
-                except _StillChangingError:
-                    result = FileResult(path, "still being written")
-                except (OSError, StreamlrError) as error:
-                    if not os.path.exists(path):  # taken away since the listing
-                        continue
-                    result.status = "failed"
-                    result.error = error if isinstance(error, StreamlrError) else StreamlrError(describe(error))
-                yield result
+            yield from filter(None, self._results(files))

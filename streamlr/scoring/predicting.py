@@ -1,5 +1,6 @@
 """Scoring an input into an output."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, BinaryIO
@@ -22,6 +23,7 @@ from streamlr.scoring.selecting import Criterion
 from streamlr.scoring.summary import Tally
 from streamlr.scoring.writing import Piece, PieceWriter
 from streamlr.system.outputs import compressing, is_stream
+from streamlr.system.parallel import give_up_if_unwanted
 
 
 class Prediction:
@@ -36,13 +38,18 @@ class Prediction:
         run: RunOptions,
         summarizes: bool,
     ) -> None:
-        self.model, self.reading, self.output, self._gates, self._run = model, reading, output, gates, run
+        self.model, self.reading, self.output, self._gates, self.run = model, reading, output, gates, run
         self.measures = summarizes or bool(gates.changed())  # which takes every row
         is_filtered_rating = output.filter is not None and not model.head.labels
         self._head = model.head.overridden(None if is_filtered_rating else output.threshold)
         self._criterion = Criterion(self._head, output) if output.selects else None
         has_paths = reading.format == "documents" and not output.writes_records
         self._kept = tuple(dict.fromkeys(["path", *output.keep])) if has_paths else output.keep
+
+    def on_threads(self, threads: int) -> "Prediction":
+        other = copy.copy(self)
+        other.run = replace(self.run, threads=threads)
+        return other
 
     def piece_maker(self, path: str) -> PieceMaker:
         return PieceMaker(self._head, self.output, self._kept, path)
@@ -84,7 +91,7 @@ class Prediction:
                     records, answers = records.take(passes), answers.take(passes)
             return maker.piece(records, answers).packed(), records.origin.name, own
 
-        for piece, name, own in map_anywhere(work, source, request, self._run, "scoring"):
+        for piece, name, own in map_anywhere(work, source, request, self.run, "scoring", lambda done: done[0].nbytes):
             tally.add(own)
             yield piece, name
 
@@ -99,15 +106,15 @@ class Prediction:
             answers, own = self._answered(records)
             return criterion.merits(answers), records.readable(), own
 
-        best = Best(self._run.temp_dir)
-        with rereadable(source, self._run.temp_dir) as readable:
+        best = Best(self.run.temp_dir)
+        with rereadable(source, self.run.temp_dir) as readable:
             for merits, is_readable, own in map_anywhere(
-                rank, readable, replace(request, raw=False), self._run, "scoring"
+                rank, readable, replace(request, raw=False), self.run, "scoring"
             ):
                 tally.add(own)
                 best.add(merits, is_readable)
             best.settle(criterion.wanted(best.candidates))
-            for records in map_records(lambda records: records, readable, request, self._run, "selecting"):
+            for records in map_records(lambda records: records, readable, request, self.run, "selecting"):
                 records = records.take(best.next_marks(len(records)))
                 yield maker.piece(records, self.model.answers(records.features)).packed(), records.origin.name
         best.expect_all_marked()
@@ -119,6 +126,7 @@ class Prediction:
         pieces = self._best_pieces(*work, criterion) if criterion and criterion.needs_all_rows else self._pieces(*work)
         with compressing(file, path) as out, PieceWriter(out) as writer:
             for piece, name in pieces:
+                give_up_if_unwanted()
                 writer.write(piece, name)
                 file.flush()
             if writer.first is None and (empty := maker.empty(self.model.no_answers())):

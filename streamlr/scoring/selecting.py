@@ -1,6 +1,5 @@
 """Which records are passed on: those that reach a threshold, the best share, or the least certain."""
 
-
 import numpy as np
 
 from streamlr.commands import OutputOptions

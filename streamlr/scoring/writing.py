@@ -22,6 +22,11 @@ class Piece(NamedTuple):
         form = layout.format.replace("excel", "csv"), layout.dialect and layout.dialect.delimiter
         return cls(records, (*form, layout.header_line.rstrip(), *shape), layout.header_line, layout.format == "json")
 
+    @property
+    def nbytes(self) -> int:
+        """Once it is packed."""
+        return len(self.records) if isinstance(self.records, bytes) else self.records.nbytes
+
     def packed(self) -> "Piece":
         """Ready to be written. Each element of a JSON array comes after a comma."""
         if not isinstance(records := self.records, Column):

@@ -1,9 +1,10 @@
 """Work on threads, with results in order and a cap on how many are in flight."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from queue import SimpleQueue
+from itertools import chain
 from typing import Any, TypeVar
 
 from streamlr.system.cpus import available_cpus
@@ -11,7 +12,21 @@ from streamlr.system.cpus import available_cpus
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _END: Any = object()
+_ITEM_BYTES, _LEAST_BYTES = 2 << 20, 64 << 10  # what an item is taken to hold, and a result at the least
 _available_cpus = cache(available_cpus)
+
+
+_thread = threading.local()
+
+
+class _AbandonedError(Exception):
+    pass
+
+
+def give_up_if_unwanted() -> None:
+    """For long work on a worker: raises once its results are no longer wanted, as after an interrupt."""
+    if (workers := getattr(_thread, "workers", None)) and workers.is_stopped:
+        raise _AbandonedError
 
 
 def thread_count(threads: int | None) -> int:
@@ -19,70 +34,142 @@ def thread_count(threads: int | None) -> int:
     return threads or _available_cpus()
 
 
+class _Box:
+    """For one item's outcome. `size` is what it is taken to hold, in bytes."""
+
+    def __init__(self) -> None:
+        self.outcome: tuple[Any, BaseException | None] | None = None
+        self.size = _ITEM_BYTES
+
+
+class _Lane:
+    """A sequence of items. One worker at a time fetches from it, and queues a box for each item."""
+
+    def __init__(self, items: Iterable[Any]) -> None:
+        self.items, self.boxes = iter(items), deque[_Box]()
+        self.is_busy = self.has_ended = False
+
+
 class _Workers:
-    """Each worker takes the next item, queues a box for its outcome, and then fills that box."""
+    """Each takes an item from the first lane that has one to give. So later lanes are read only by spare workers."""
 
-    def __init__(self, function: Callable[[Any], Any], items: Iterator[Any], ahead: int) -> None:
-        self._function, self._items = function, items
-        self._fetching, self.room = threading.Lock(), threading.Semaphore(ahead)
-        self.boxes: SimpleQueue[SimpleQueue[tuple[Any, BaseException | None]]] = SimpleQueue()
-        self.stopped = False
+    def __init__(
+        self, function: Callable[[Any], Any], sequences: Iterable[Iterable[Any]], count: int, ahead: int, size_of: Any
+    ) -> None:
+        self._function, self._count, self._ahead, self._size_of = function, count, ahead, size_of
+        self._unopened, self._lanes = map(_Lane, sequences), deque[_Lane]()
+        self._changed, self._started, self._held, self.is_stopped = threading.Condition(), 0, 0, False
 
-    def start(self, count: int) -> None:
+    def _start_one(self) -> None:
         # A worker may be stuck reading a pipe; it must not keep the process alive.
-        threading.Thread(target=self._work, args=(count - 1,), daemon=True).start()
+        if self._started < self._count:
+            self._started += 1
+            threading.Thread(target=self._work, daemon=True).start()
 
-    def _work(self, others: int) -> None:
-        while self.room.acquire() and self._do_one(others):
-            others = 0
+    def _open_lane(self) -> _Lane | None:
+        if lane := next(self._unopened, None):
+            self._lanes.append(lane)
+        return lane
 
-    def _do_one(self, others: int) -> bool:
-        box: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+    def _free_lane(self) -> _Lane | None:
+        if not self._lanes:
+            return self._open_lane()
+        first = self._lanes[0]
+        if not (first.is_busy or first.has_ended) and len(first.boxes) < self._ahead:
+            return first
+        if self._held - sum(box.size for box in first.boxes) >= self._ahead * _ITEM_BYTES:
+            return None
+        unfinished = [lane for lane in self._lanes if not lane.has_ended]
+        free = next((lane for lane in unfinished if lane is not first and not lane.is_busy), None)
+        return free or (self._open_lane() if len(unfinished) < self._count else None)
+
+    def _work(self) -> None:
+        _thread.workers = self
+        while True:
+            with self._changed:
+                while not self.is_stopped and (lane := self._free_lane()) is None:
+                    self._changed.wait()
+                if self.is_stopped or lane is None:
+                    return
+                lane.is_busy = True
+            self._do_one(lane)
+
+    def _do_one(self, lane: _Lane) -> None:
+        box, (item, error) = _Box(), _outcome(next, lane.items, _END)
+        with self._changed:
+            lane.is_busy, lane.has_ended = False, item is _END or error is not None
+            self._changed.notify_all()
+            if item is _END or self.is_stopped:
+                return
+            lane.boxes.append(box)
+            self._held += box.size
+            self._start_one()  # one more thread for each item found, so that a small input starts few
+        outcome = (None, error) if error else _outcome(self._function, item)
+        size = max(_LEAST_BYTES, self._size_of(outcome[0])) if self._size_of and not outcome[1] else box.size
+        with self._changed:
+            box.outcome, box.size, self._held = outcome, size, self._held + size - box.size
+            self._changed.notify_all()
+
+    def _next_box(self) -> _Box | None:
+        """Once it is filled. It stays in its lane."""
+        with self._changed:
+            while self._lanes or self._open_lane():
+                first = self._lanes[0]
+                if first.boxes and first.boxes[0].outcome:
+                    return first.boxes[0]
+                if first.has_ended and not first.boxes:
+                    self._lanes.popleft()
+                    self._changed.notify_all()
+                else:
+                    self._changed.wait()
+        return None
+
+    def results(self) -> Iterator[Any]:
         try:
-            with self._fetching:
-                if self.stopped:
-                    return False
-                try:
-                    item = next(self._items, _END)
-                except BaseException:
-                    self.stopped = True
-                    raise
-                finally:
-                    self.boxes.put(box)
-                if item is _END:
-                    self.stopped = True
-            if others and item is not _END:  # one more thread for each item found, so a small input starts few
-                self.start(others)
-            box.put((item if item is _END else self._function(item), None))
-        except BaseException as error:
-            box.put((None, error))
-        return not self.stopped
+            with self._changed:
+                self._start_one()
+            while (box := self._next_box()) and box.outcome:
+                if box.outcome[1] is not None:
+                    raise box.outcome[1]
+                yield box.outcome[0]
+                with self._changed:
+                    self._held -= self._lanes[0].boxes.popleft().size
+                    box = None
+                    self._changed.notify_all()
+        finally:
+            with self._changed:
+                self.is_stopped = True
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: all(box.outcome for lane in self._lanes for box in lane.boxes))
+
+
+def _outcome(function: Callable[..., Any], *arguments: Any) -> tuple[Any, BaseException | None]:
+    try:
+        return function(*arguments), None
+    except BaseException as error:
+        return None, error
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int | None) -> Iterator[Result]:
     """Like map(), for a caller that does little with each result."""
-    count = thread_count(threads)
-    return map_ahead(function, items, count if count > 1 else 0, 2 * count)
+    return map_across(function, [items], threads)
+
+
+def map_across(
+    function: Callable[[Item], Result],
+    sequences: Iterable[Iterable[Item]],
+    threads: int | None,
+    size_of: Callable[[Result], int] | None = None,
+) -> Iterator[Result]:
+    """ordered_map over one sequence after another, though several may be read at once.
+
+    Small results let later sequences run far ahead, so it helps to say how many bytes a result holds.
+    """
+    if (count := thread_count(threads)) == 1:
+        return map(function, chain.from_iterable(sequences))
+    return _Workers(function, sequences, count, 2 * count, size_of).results()
 
 
 def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], count: int, ahead: int) -> Iterator[Result]:
     """map() on `count` other threads. They fetch the items too, so a result never waits for input that has not come."""
-    if count == 0:
-        yield from map(function, items)
-        return
-    workers = _Workers(function, iter(items), ahead)
-    workers.start(count)
-    try:
-        while True:
-            result, error = workers.boxes.get().get()
-            if error is not None:
-                raise error
-            if result is _END:
-                return
-            yield result
-            workers.room.release()
-    finally:
-        workers.stopped = True
-        workers.room.release(count)
-        while not workers.boxes.empty():
-            workers.boxes.get().get()
+    return _Workers(function, [items], count, ahead, None).results() if count else map(function, items)

@@ -10,6 +10,7 @@ from streamlr.heads.base import Head
 from streamlr.model.weights.store import FeatureWeights, new_weight_table
 from streamlr.options import Recipe
 from streamlr.reading.labels import Targets
+from streamlr.system.parallel import give_up_if_unwanted
 from streamlr.training.blocks import Block, visit
 from streamlr.training.seeds import Use, seed_for
 
@@ -74,6 +75,7 @@ class Learner:
         for packed, starts in blocks:
             total = self.descent.run(packed, starts, total, first, change, done, seed & 0xFFFFFFFF)
             done += len(starts)
+            give_up_if_unwanted()
             if not np.isfinite(total):
                 break
         self.descent.settle()
