@@ -13,17 +13,22 @@ class Value:
     """
 
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+    _defaults: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
         cls.__doc__ = cls.__doc__ or cls.__name__  # or the decorator would work out a signature
         dataclass(cls, init=False, repr=False, eq=False)
+        # A default that has a factory is made once, since no value ever changes.
+        cls._defaults = {
+            entry.name: entry.default if entry.default_factory is MISSING else entry.default_factory()
+            for entry in fields(cls)
+        }
 
     def __init__(self, *values: Any, **named: Any) -> None:
-        given = dict(zip((entry.name for entry in fields(self)), values, strict=False), **named)
-        for entry in fields(self):
-            default = entry.default if entry.default_factory is MISSING else entry.default_factory()
-            vars(self)[entry.name] = given.pop(entry.name, default)
-        if wrong := [*given, *(name for name, value in vars(self).items() if value is MISSING)]:
+        own = vars(self)
+        own.update(self._defaults)
+        own.update(zip(self._defaults, values, strict=False), **named)
+        if wrong := [name for name, value in own.items() if value is MISSING or name not in self._defaults]:
             raise TypeError(f"{type(self).__name__} is given too much or too little: {wrong[0]!r}")
         self.__post_init__()
 

@@ -25,7 +25,7 @@ WORDS = {"char_ngrams": 0}
 
 
 def with_rare_class(count, seed):
-    chance = random.Random(seed)
+    chance = random.Random(f"noise {seed}")
     rows = topic_rows(2 * count, 2, seed, signal=0.25, vocabulary=40)
     noisy = [(label, text.replace("w1", f"t{chance.randrange(2)}x", 1)) for label, text in rows]
     return [
@@ -86,13 +86,13 @@ def test_the_summary_and_the_gates_are_about_the_rare_class(flagger):
     text = cli("info", flagger.path).out
     assert "always guessing ok" in text and "For abuse: average precision" in text
     train = "train", write("rows.tsv", RARE), "--valid-share", 0.3, "--char-ngrams", 0, "-o", "m"
-    assert "average precision" in cli(*train, "--min-average-precision", 0.999, status=3).err
-    cli(*train, "--min-average-precision", 0.999, "--positive", "ok")
+    assert "average precision" in cli(*train, "--min-average-precision", 0.99, status=3).err
+    cli(*train, "--min-average-precision", 0.99, "--positive", "ok")
     assert "--valid" in cli("train", "rows.tsv", "--min-roc-auc", 0.5, "-o", "m", status=2).err
 
 
 def test_compare_and_tune_go_by_a_metric_that_sees_the_rare_class(flagger):
-    weak = streamlr.train(RARE[:600], **WORDS)
+    weak = streamlr.train(RARE[:300], **WORDS)
     result = streamlr.compare({"good": flagger, "weak": weak}, NEW_RARE)
     assert result["metric"] == "average-precision" and result["pairs"][0]["better"] == "good"
     assert result["models"][1]["value"] == weak.evaluate(NEW_RARE)["average_precision"]

@@ -77,7 +77,9 @@ def label_blocks(metrics: dict[str, Any], most: int = _MOST_LABELS) -> list[Bloc
     last = rows("label", labels) if len(labels) <= most else []
     if not last:
         blocks.append(Table(rows(f"worst of {len(labels):,} labels", labels[:_WORST])))
-        last = rows("commonest others", sorted(labels[_WORST:], key=lambda label: -classes[label]["support"])[:_COMMONEST])
+        last = rows(
+            "commonest others", sorted(labels[_WORST:], key=lambda label: -classes[label]["support"])[:_COMMONEST]
+        )
     last += [(f"{kind} average", *map(metrics[kind].get, ("precision", "recall", "f1"))) for kind in ("macro", "micro")]
     found = [
         (

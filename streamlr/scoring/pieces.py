@@ -1,5 +1,7 @@
 """What a chunk of records and its answers become in the output."""
 
+from functools import lru_cache
+
 from streamlr.commands import OutputOptions
 from streamlr.errors import OptionError
 from streamlr.heads.base import Answers, Head
@@ -12,6 +14,9 @@ from streamlr.system.kinds import FORMATS_BY_EXTENSION, expect_fitting_name, ext
 _FORMATS_BY_NAME = {"tsv": "tsv", "csv": "csv", "jsonl": "jsonl", "json": "jsonl", "parquet": "parquet"}
 
 
+_renderer_for = lru_cache(8)(Renderer)  # a folder's files share them
+
+
 class PieceMaker:
     """`kept` has the columns that come before the answer, unless all do."""
 
@@ -19,7 +24,6 @@ class PieceMaker:
         self._head, self._options, self._kept, self._path = head, options, kept, path
         self._named = FORMATS_BY_EXTENSION.get(extension(path), "")
         self.format = options.output_format or _FORMATS_BY_NAME.get(self._named)  # None leaves it to the input
-        self._renderers: dict[tuple[str, str | None], Renderer] = {}
         if self.format == "parquet":
             require("pyarrow", "writing Parquet")
         if self.format or not options.writes_records:
@@ -27,13 +31,14 @@ class PieceMaker:
             if not options.selects or options.keep_all:
                 names = {"jsonl": ["text", "json"], "parquet": []}.get(format, ["text"])
                 expect_fitting_name(path, f"scores as {format}", [format, *names], compresses=format != "parquet")
-        self.answer_keys = tuple(self._renderer("jsonl").fields)  # which also checks the options
+        self._renderer(self.format or "tsv")  # which checks the options
+
+    @property
+    def answer_keys(self) -> tuple[str, ...]:
+        return tuple(self._renderer("jsonl").fields)
 
     def _renderer(self, format: str, separator: str | None = None) -> Renderer:
-        key = format.replace("parquet", "jsonl"), separator
-        if key not in self._renderers:
-            self._renderers[key] = Renderer(self._head, self._options, *key)
-        return self._renderers[key]
+        return _renderer_for(self._head, self._options, format.replace("parquet", "jsonl"), separator)
 
     def empty(self, no_answers: Answers) -> Piece | None:
         """What an output of no records holds."""
