@@ -128,6 +128,14 @@ def test_documents_and_dropped_labels_equal_a_local_run(dask, model_path):
     assert [cli_json("info", "m")["training"]["rows"], cli_json("info", "m")["labels"]] == [600, ["0", "1", "2"]]
 
 
+def test_a_tree_scores_on_a_cluster_and_is_not_trained_there(dask):
+    streamlr.train(topic_rows(2000, 400), "m", char_ngrams=0)
+    path = write("rows.tsv", topic_rows(500, 400, 1))
+    for command in (("predict", "m", path, "--top-k", 3), ("evaluate", "m", path)):
+        assert cli(*command, "--scheduler", dask.address).out == cli(*command).out
+    assert "--scheduler" in cli("train", path, "--tree", "-o", "m", "--scheduler", dask.address, status=2).err
+
+
 def open_files():
     return {os.path.realpath(f"/dev/fd/{name}") for name in os.listdir("/dev/fd")}
 

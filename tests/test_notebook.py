@@ -38,6 +38,12 @@ def test_each_command_gives_the_same_from_python(model_path):
     assert tuned.model.labels == model.labels and len(tuned.to_frame()) == 1
 
 
+def test_a_folder_is_scored_again_by_another_model_in_memory(model):
+    write("in/a.txt", "Lovely soup.\n")
+    models = model, model, streamlr.train(ROWS, epochs=1)
+    assert [one.score("in", output_dir="out", rescore=True)["rows_scored"] for one in models] == [1, 0, 1]
+
+
 def test_help_shows_every_option_with_its_type():
     functions = {name: getattr(streamlr, name) for name in ("train", "cv", "tune", "audit", "compare", "preview")}
     functions |= {

@@ -115,6 +115,8 @@ class Model:
         from streamlr.display.results import Result
         from streamlr.scoring.running import score
 
+        if output is None and options.get("output_dir") is None:
+            raise OptionError("give output or output_dir; for answers in memory, use predict")
         _, errors, summary = score(self, source, os.fspath(output) if output else None, dict(options), summarizes=True)
         if errors:
             raise errors[0]

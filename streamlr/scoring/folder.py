@@ -8,6 +8,7 @@ any moment leaves at worst a file that the next run scores again.
 import json
 import math
 import os
+import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -79,7 +80,7 @@ def _named_inputs(inputs: Sequence[str], folder: Path) -> dict[str, InputFile]:
 class FolderScorer:
     def __init__(self, prediction: Prediction, model_path: str | None, folder: str, rescore: bool) -> None:
         self._prediction, self._model_path, self._folder, self._rescore = prediction, model_path, Path(folder), rescore
-        self._model_id = prediction.model.fingerprint
+        self._model_id = prediction.model.fingerprint or xxh3_128(pickle.dumps(prediction.model)).hexdigest()
         options = prediction.reading.changed() | prediction.output.changed()
         self._options = json.loads(json.dumps(options))
 

@@ -52,7 +52,7 @@ def _best_f1(chances: np.ndarray, truth: np.ndarray, true_rows: int) -> float:
 
 
 def _for_f1(answers: Answers, truth: np.ndarray, true_rows: np.ndarray) -> np.ndarray:
-    """With calibrated probabilities, the best threshold for F1 is half of the best F1 (Lipton et al., 2014).
+    """With calibrated probabilities, the best threshold for F1 is half of the best F1.
 
     Each label goes halfway from the one for all labels to its own, so that both macro and micro F1 gain.
     """
