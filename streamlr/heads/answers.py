@@ -59,5 +59,7 @@ class Answers(NamedTuple):
 
     def top(self, count: int | None = None, first: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Each row's labels, or so many, the likeliest first; and their probabilities."""
+        if count == 1 and first is None and self.best is not None:
+            return self.best[:, None], self.confidence()[:, None]
         columns = self.ranking(count, first)
         return np.take_along_axis(self.value_labels(), columns, 1), np.take_along_axis(self.values, columns, 1)

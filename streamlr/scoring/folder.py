@@ -29,7 +29,7 @@ from streamlr.system.progress import progress
 from streamlr.system.rereading import stamp_of
 
 STATE_FOLDER = ".streamlr"
-_SMALL_FILE_BYTES, _SMALL_FILES_PER_THREAD = 1 << 18, 4  # which mostly wait for their outputs to reach the disk
+_SMALL_FILE_BYTES = 1 << 18  # on average. The work on such files is nearly all Python, and threads would only queue.
 _FILES_AHEAD = 256  # of a large one that is still being scored
 
 
@@ -163,9 +163,8 @@ class FolderScorer:
         """Several files are scored at once, each on as many of the threads as its share of the bytes."""
         sizes = {name: self._bytes_to_score(name, source.path) for name, source in files.items()}
         total, threads = sum(filter(None, sizes.values())), thread_count(self._prediction.run.threads)
-        at_once = 0 if threads == 1 or self._prediction.run.scheduler else threads
-        if max(filter(None, sizes.values()), default=0) < _SMALL_FILE_BYTES:
-            at_once *= _SMALL_FILES_PER_THREAD
+        are_small = total < _SMALL_FILE_BYTES * sum(size is not None for size in sizes.values())
+        at_once = 0 if threads == 1 or are_small or self._prediction.run.scheduler else threads
 
         def work(name: str) -> FileResult | None:
             if (size := sizes[name]) is None:

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from streamlr._kernels.base.buffers import empty_bytes
+from streamlr._kernels.training.rows import drop_features
 from streamlr._kernels.training.shuffling import deal_rows, derive_seed, row_starts, shuffle
 from streamlr.system.parallel import map_ahead, thread_count
 from streamlr.system.spill import Spill
@@ -136,13 +137,18 @@ def shuffled(stream: Iterable[Rows], rows: int, size: float, seed: int, new_spil
 
 
 def visit(
-    blocks: list[Block], seed: int | None, threads: int | None, steps: range
+    blocks: list[Block], seed: int | None, threads: int | None, steps: range, is_used: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each block's packed rows and their starts, for these steps of an epoch. With no seed, in stored order."""
+    """Each block's packed rows and their starts, for these steps of an epoch. With no seed, in stored order.
+
+    The features that are not marked as used may be left out.
+    """
 
     def load(turn: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         number, first_step = turn
         packed, starts = blocks[number].read()
+        if is_used is not None:
+            drop_features(packed, starts, is_used.view(np.uint8))
         if seed is not None:
             shuffle(starts, derive_seed(seed, _ORDER_OF_ROWS, number))
         return packed, starts[max(0, steps.start - first_step) : steps.stop - first_step]

@@ -100,10 +100,13 @@ class TrainingSet:
         """One epoch. Returns the sum of the losses met."""
 
         def reporting() -> Iterable[tuple[np.ndarray, np.ndarray]]:
-            for packed, starts in visit(self.blocks, seed, self._threads, range(self.rows)):
+            for packed, starts in visit(
+                self.blocks, seed, self._threads, range(self.rows), None if is_used.all() else is_used
+            ):
                 yield packed, starts
                 advance(len(starts))
 
+        is_used = learner.table[:, 0] > 0  # dropping the others is work for the threads that read ahead
         seed = seed_for(learner.recipe.seed, Use.EPOCH, epoch) if learner.recipe.shuffle else None
         return learner.learn(reporting(), self.rows, first, last, seed_for(learner.recipe.seed, Use.DROPOUT, epoch))
 

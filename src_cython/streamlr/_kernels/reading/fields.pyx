@@ -1,7 +1,7 @@
 """Splitting records into fields."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
-from libc.string cimport memcmp, memmove
+from libc.string cimport memcmp, memmove, memset
 
 from ..base.columns cimport Column
 from .dialect cimport Dialect, closing_quote, dialect_of, find, skip_run
@@ -188,14 +188,16 @@ def split_fasttext(Column records):
 
 def find_names(Column cells, list names):
     """The rows whose cell is one of these lower-case names, apart from letter case and spaces around it."""
-    cdef Column wanted = Column.of(sorted(names, key=len))
-    cdef Py_ssize_t row, name, i, size, longest = max(len(wanted[i]) for i in range(wanted.count))
-    cdef uint8_t[256] is_initial = [False] * 256
+    cdef Column wanted = Column.of(names)
+    cdef Py_ssize_t row, name, i, size, longest = 0
+    cdef uint8_t[256][16] may_be_name  # by its first byte and its size
+    memset(may_be_name, 0, sizeof(may_be_name))
     cdef const uint8_t* cell
     marks = np.zeros(cells.count, np.uint8)
     cdef uint8_t[::1] is_name = marks
     for name in range(wanted.count):
-        is_initial[wanted.cell(name)[0] | 0x20] = True
+        may_be_name[wanted.cell(name)[0] | 0x20][wanted.size(name) % 16] = True
+        longest = max(longest, wanted.size(name))
     with nogil:
         for row in range(cells.count):
             if cells.size(row) > longest + 2:
@@ -204,7 +206,7 @@ def find_names(Column cells, list names):
             size = cells.cell(row) + cells.size(row) - cell
             while size and cell[size - 1] == c" ":
                 size -= 1
-            if size == 0 or not is_initial[cell[0] | 0x20]:
+            if size == 0 or not may_be_name[cell[0] | 0x20][size % 16]:
                 continue
             for name in range(wanted.count):
                 if wanted.size(name) == size:

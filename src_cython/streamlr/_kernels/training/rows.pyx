@@ -1,7 +1,7 @@
 """Packing rows for training, and counting what they hold."""
 
 from libc.math cimport copysignf
-from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t, uint32_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memcpy
 
 from ..base.buffers cimport Memory, reserve
@@ -219,3 +219,29 @@ cdef inline void _count(uint32_t* count, int64_t* example, int64_t row_number) n
     if unlikely(count[0] == 0):
         example[0] = row_number
     count[0] += 1
+
+
+def drop_features(uint32_t[::1] packed, const int64_t[::1] starts, const uint8_t[::1] is_used):
+    """Shorten these rows in place, to the features that are used. Rows with values stay as they are."""
+    cdef Packed* row
+    cdef uint32_t* rare
+    cdef const uint16_t* common
+    cdef uint16_t* out
+    cdef const uint8_t* used = &is_used[0]
+    cdef size_t index, i, kept, count, feature
+    with nogil:
+        for index in range(<size_t>starts.shape[0]):
+            row = <Packed*>&packed[starts[index]]
+            if values_of(row) != NULL:
+                continue
+            rare, common, count, kept = rare_of(row), common_of(row), row.rare_count, 0
+            for i in range(count):  # written in any case, since a branch would be mispredicted
+                rare[kept] = feature = rare[i]
+                kept += used[feature]
+            row.rare_count = kept
+            out, count, kept = common_of(row), row.common_count, 0
+            for i in range(count):
+                out[kept] = feature = common[i]
+                kept += used[feature]
+            row.common_count = kept
+            row.size = after_features(row) - <uint32_t*>row
