@@ -19,7 +19,7 @@ from streamlr.reading.labels import Batch, Targets
 from streamlr.reading.spelling import find_label
 
 # How far other scores may take the probabilities, as Kullback-Leibler divergence, and still count as the same.
-_SHARE_OF_ENTROPY, _NATS_PER_DECISION = 0.003, 1.3e-4
+_SHARE_OF_ENTROPY, _NATS_PER_DECISION = 0.001, 1.3e-4
 _LARGEST_NUMBER = 1e15
 NEVER = 2.0  # the threshold of a label that is not to be given
 
