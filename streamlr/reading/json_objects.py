@@ -35,7 +35,7 @@ def _pick(objects: Column, status: np.ndarray, names: Sequence[str]) -> dict[str
     """The values of keys, or of paths such as review.text. A key that really has the dot wins."""
     below: dict[str, list[str]] = {}
     for name in names:
-        for dot in re.finditer(r"\.", name) if "." in name else ():
+        for dot in re.finditer(r"\.", name):
             below.setdefault(name[: dot.start()], []).append(name[dot.end() :])
     keys = list(dict.fromkeys([*names, *below]))
     found = {
