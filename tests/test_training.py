@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 import streamlr
 from streamlr import OptionError
 from streamlr._kernels.base.simd import choose_path
-from streamlr.training import blocks, defaults, survey
+from streamlr.training import blocks, defaults, learner, survey
 from tests import twins
 from tests.support import (
     ROWS,
@@ -55,6 +55,20 @@ def test_chunks_threads_and_cpu_change_no_byte(tiny_blocks, chunk_bytes, glove, 
         results.append((model_bytes(model), model.predict(TEXTS, case[1])))
     choose_path(False)
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("options", [{}, {"term_value": "log", "one_vs_rest": True}, {"dropout": 0.0, "loss": "hinge"}])
+@pytest.mark.parametrize("classes", [8, 21])
+def test_two_threads_that_share_each_step_learn_what_one_does(monkeypatch, each_path, glove, options, classes):
+    rows = [(label, f"{text} lovely soup") for label, text in topic_rows(600, classes, words=80)]
+    options = options | {"epochs": 3, "calibrate": False, "exact_weights": True, "vectors": glove}
+    monkeypatch.setattr(learner, "_SHARED_ROW", np.inf)
+    whole = streamlr.train(rows, **options, threads=1)
+    monkeypatch.setattr(learner, "_SHARED_ROW", 0)
+    alone, shared = (streamlr.train(rows, **options, threads=threads) for threads in (1, 2))
+    assert model_bytes(alone) == model_bytes(shared) != model_bytes(whole)
+    texts = [text for _, text in rows]
+    np.testing.assert_allclose(shared.predict_proba(texts), whole.predict_proba(texts), atol=1e-4)
 
 
 def test_rows_sorted_by_label_train_as_well_as_shuffled_ones(tiny_blocks):

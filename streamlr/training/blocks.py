@@ -18,7 +18,7 @@ from streamlr.system.parallel import map_ahead, thread_count
 from streamlr.system.spill import Spill
 
 BLOCK_BYTES = 3_800_000  # on average, so that nearly all fit a buffer of 4 MiB
-_RUN_BYTES = 8 << 20  # of rows held while dealing
+_RUN_BYTES = 4 << 20  # of rows held while dealing
 _WIDEST_GROUP = 256  # of blocks; more would make each piece of a run too small to read quickly
 
 _ORDER_OF_BLOCKS, _ORDER_OF_ROWS = range(2)  # the uses of an epoch's seed

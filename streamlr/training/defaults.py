@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -12,9 +13,10 @@ from streamlr.errors import OptionError
 from streamlr.heads.base import Head
 from streamlr.model.features import TextFeatures
 from streamlr.model.label_tree import MOST_CHILDREN
+from streamlr.model.weights.store import runs_of
 from streamlr.options import MAX_FLAT_LABELS, FeatureOptions, Recipe, size_in_bytes
 from streamlr.reading.labels import Targets
-from streamlr.reading.records import rows_that_fit
+from streamlr.system.parallel import ordered_map
 from streamlr.training.job import Job
 from streamlr.training.subsets import Listed, Subset
 from streamlr.training.survey import LabelTotals
@@ -185,6 +187,14 @@ def _telling_classes(sizes: np.ndarray, label_rows: np.ndarray) -> np.ndarray:
     return telling if len(telling) > 1 else np.flatnonzero(sizes)
 
 
+def _unevenness(priors: np.ndarray, by_class: np.ndarray) -> np.ndarray:
+    """Of each feature's rows over the classes."""
+    shares = by_class / priors + _CLASS_SMOOTHING
+    shares /= shares.sum(axis=1, keepdims=True)
+    divergence = (shares * np.log(len(priors) * shares)).sum(axis=1)
+    return np.maximum(divergence, 1e-8) ** (0.375 if len(priors) == 2 else 0.5)
+
+
 def feature_scales(
     recipe: Recipe,
     keys: np.ndarray,
@@ -192,6 +202,7 @@ def feature_scales(
     by_class: np.ndarray,
     totals: LabelTotals,
     earlier_rows: int,
+    threads: int | None,
 ) -> np.ndarray:
     """What one occurrence of each feature is worth before the row is normalized."""
     rows = totals.total_rows + earlier_rows
@@ -204,12 +215,12 @@ def feature_scales(
         scales *= np.log(rows / np.maximum(1, frequencies))
     sizes = by_class.sum(axis=0, dtype=np.int64)
     if recipe.supervised_weight and len(sizes) > 1 and len(present := _telling_classes(sizes, totals.rows)) > 1:
-        priors, step = sizes[present] / sizes[present].sum(), rows_that_fit(4 * len(present))
-        for start in range(0, len(keys), step):
-            shares = by_class[start : start + step, present] / priors + _CLASS_SMOOTHING
-            shares /= shares.sum(axis=1, keepdims=True)
-            divergence = (shares * np.log(len(present) * shares)).sum(axis=1)
-            scales[start : start + step] *= np.maximum(divergence, 1e-8) ** (0.375 if len(present) == 2 else 0.5)
+        unevenness = partial(_unevenness, sizes[present] / sizes[present].sum())
+        runs = list(runs_of(len(keys), 4 * len(present)))
+        for run, factors in zip(
+            runs, ordered_map(lambda run: unevenness(by_class[run, present]), runs, threads), strict=True
+        ):
+            scales[run] *= factors
         if len(present) == 2 and recipe.max_features is None and not recipe.char_range[0]:
             scales[_weakest_grams(keys, frequencies * scales**2)] = 0
     return scales.astype(np.float32)

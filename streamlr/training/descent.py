@@ -69,6 +69,7 @@ def descend(
             learner.slow_down(*inheritance.agility(problem.frequencies, found.totals.total_rows))
     elif recipe.intercept and is_one_vs_rest(recipe, head):
         learner.bias[:] = _log_odds(found.totals)
+    learner.share_steps(problem.rows)
     rate = _first_rate(packer, found, learner.table[:, 0], problem.frequencies / found.totals.total_rows)
     history = run_epochs(
         learner,

@@ -95,7 +95,7 @@ class _Fitter:
 
     def _small(self, fit: Descended, recipe: Recipe, share: float | None) -> FlatScorer:
         """It has no spellings, and refers to its index."""
-        return fit.scorer(shrinking.weight_store(fit, self._job.head, recipe, share, self._layout_bytes))
+        return fit.scorer(shrinking.weight_store(fit, self._job, recipe, share, self._layout_bytes))
 
     def _finished(self, scorer: FlatScorer, fit: Descended, recipe: Recipe, head: Head, fold: Fold) -> FlatScorer:
         dense = shrinking.folded(fit, scorer, head, recipe, fold)

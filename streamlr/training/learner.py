@@ -10,12 +10,14 @@ from streamlr.heads.base import Head
 from streamlr.model.weights.store import FeatureWeights, new_weight_table
 from streamlr.options import Recipe
 from streamlr.reading.labels import Targets
-from streamlr.system.parallel import give_up_if_unwanted
+from streamlr.system.parallel import give_up_if_unwanted, is_on_a_worker, thread_count
 from streamlr.training.blocks import Block, visit
+from streamlr.training.pacing import Pace
 from streamlr.training.seeds import Use, seed_for
 
 _LARGEST_WEIGHT = 1e15
 _DIVERGED = "training diverged: the weights grew without bound; lower --learning-rate"
+_SHARED_ROW = 1 << 14  # packed bytes times outputs; a shorter row is not worth a trade between threads
 _SAFE_RATE = 0.25  # for rows of length 1
 
 
@@ -31,6 +33,7 @@ class Learner:
         self, recipe: Recipe, head: Head, squared_scales: np.ndarray, dimension: int, loss: str | None = None
     ) -> None:
         self.recipe, self.head = recipe, head
+        self.pace = Pace(1)
         self.agility: tuple[np.ndarray, float] | None = None
         self.table = new_weight_table(squared_scales, head.outputs)
         self.dense, self.bias = np.zeros((head.outputs, dimension), np.float32), np.zeros(head.outputs, np.float32)
@@ -55,6 +58,12 @@ class Learner:
         self.agility = agility, dense_agility
         self.descent.slow_down(agility, dense_agility)
 
+    def share_steps(self, rows: "TrainingSet") -> None:
+        """Between two threads, if the rows are long enough. The rows alone decide how the sums are rounded."""
+        size = sum(block.size for block in rows.blocks)
+        if size * self.head.outputs > _SHARED_ROW * rows.rows and self.descent.split_in_halves():
+            self.pace = Pace(1 if is_on_a_worker() else min(2, thread_count(rows.threads)))
+
     def inherit(self, first: int, old: FeatureWeights, outputs: np.ndarray, factors: np.ndarray) -> None:
         """Give the features from `first` on the old scales, and at these outputs the old weights times the factors."""
         rows = self.table[first : first + len(old.keys)]
@@ -73,7 +82,8 @@ class Learner:
         """Take one step for each row, the rate going from `first` to `last`. Returns the sum of the losses met."""
         done, total, change = 0, 0.0, (last - first) / max(1, rows)
         for packed, starts in blocks:
-            total = self.descent.run(packed, starts, total, first, change, done, seed & 0xFFFFFFFF)
+            with self.pace.timing(len(starts)) as threads:
+                total = self.descent.run(packed, starts, total, first, change, done, seed & 0xFFFFFFFF, threads)
             done += len(starts)
             give_up_if_unwanted()
             if not np.isfinite(total):
@@ -93,7 +103,7 @@ class TrainingSet:
     """Packed rows on this machine."""
 
     def __init__(self, blocks: list[Block], threads: int | None) -> None:
-        self.blocks, self._threads = blocks, threads
+        self.blocks, self.threads = blocks, threads
         self.rows = sum(block.rows for block in blocks)
 
     def learn(self, learner: Learner, epoch: int, first: float, last: float, advance: Callable[[int], None]) -> float:
@@ -101,11 +111,12 @@ class TrainingSet:
 
         def reporting() -> Iterable[tuple[np.ndarray, np.ndarray]]:
             for packed, starts in visit(
-                self.blocks, seed, self._threads, range(self.rows), None if is_used.all() else is_used
+                self.blocks, seed, threads, range(self.rows), None if is_used.all() else is_used
             ):
                 yield packed, starts
                 advance(len(starts))
 
+        threads = thread_count(self.threads) - (learner.pace.most_threads - 1)
         is_used = learner.table[:, 0] > 0  # dropping the others is work for the threads that read ahead
         seed = seed_for(learner.recipe.seed, Use.EPOCH, epoch) if learner.recipe.shuffle else None
         return learner.learn(reporting(), self.rows, first, last, seed_for(learner.recipe.seed, Use.DROPOUT, epoch))
@@ -113,6 +124,6 @@ class TrainingSet:
     def loss(self, learner: Learner) -> float:
         """The sum of the rows' losses under the present weights."""
         total = 0.0
-        for packed, starts in visit(self.blocks, None, self._threads, range(self.rows)):
+        for packed, starts in visit(self.blocks, None, self.threads, range(self.rows)):
             total = learner.descent.run(packed, starts, total)
         return total

@@ -65,7 +65,9 @@ class Problem(NamedTuple):
         rows = job.pack(job.corpus, subset, packer, counts := packer.new_counts(), expected_bytes, stand_ins)
         frequencies = counts.by_class.sum(axis=1, dtype=float)
         earlier_rows = job.start.training.rows if job.start and recipe.tree else 0
-        scales = defaults.feature_scales(recipe, packer.keys, frequencies, counts.by_class, totals, earlier_rows)
+        scales = defaults.feature_scales(
+            recipe, packer.keys, frequencies, counts.by_class, totals, earlier_rows, job.corpus.run.threads
+        )
         return cls(packer, found, inheritance, rows, frequencies, scales, counts.examples, counts.words)
 
     @property

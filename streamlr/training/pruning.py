@@ -7,6 +7,7 @@ import numpy as np
 from streamlr.heads.base import Head
 from streamlr.model.weights.sparse import MOST_ENTRIES, Entries, SparseStore
 from streamlr.model.weights.store import FeatureWeights
+from streamlr.system.parallel import ordered_map
 
 _SAMPLED_WEIGHTS = 1 << 19
 _OUTPUTS_FOR_MEDIAN = 32
@@ -19,8 +20,8 @@ class Pruner:
     times the fourth root of its label's. The weights that are dropped are replaced by their mean.
     """
 
-    def __init__(self, weights: FeatureWeights, head: Head, label_rows: list[int]) -> None:
-        self._weights, self._is_exclusive = weights, head.is_exclusive
+    def __init__(self, weights: FeatureWeights, head: Head, label_rows: list[int], threads: int | None) -> None:
+        self._weights, self._is_exclusive, self._threads = weights, head.is_exclusive, threads
         shares = np.array(label_rows if head.outputs > 1 else [1]) + 1.0
         self._shares = (shares / shares.sum()).astype(np.float32)
         sample = weights.take(slice(None, None, 1 + weights.table.size // _SAMPLED_WEIGHTS))
@@ -62,9 +63,9 @@ class Pruner:
         """
         weights = self._weights if weights is None else weights
         pieces, total = [Entries(np.empty(0, int), np.empty(0, np.uint16), np.empty(0, np.float32))], 0
-        for run in weights.runs():
-            pieces.append(self._kept(run, threshold))
-            if (total := total + len(pieces[-1].values)) > MOST_ENTRIES:
+        for piece in ordered_map(lambda run: self._kept(run, threshold), weights.runs(), self._threads):
+            pieces.append(piece)
+            if (total := total + len(piece.values)) > MOST_ENTRIES:
                 return None
         kept = Entries(*map(np.concatenate, zip(*pieces, strict=True)))
         stay = np.flatnonzero(kept.counts > 0) if threshold > 0 else slice(None)

@@ -19,8 +19,10 @@ from streamlr.model.weights.dense import DenseStore
 from streamlr.model.weights.store import FeatureWeights, WeightStore
 from streamlr.options import Recipe, size_in_bytes
 from streamlr.reading.labels import Batch
+from streamlr.system.parallel import ordered_map
 from streamlr.training.descent import Descended
 from streamlr.training.holding_out import Fold, weights_met
+from streamlr.training.job import Job
 from streamlr.training.pruning import Pruner
 
 MOST_FOLDED_BYTES = 256 << 20  # as 32-bit scores; past that, a model refers to its index
@@ -44,13 +46,14 @@ class Sample:
             return replace(batch, features=join([batch.features]))
 
         self._batches = list(corpus.map(copied, rows.held.thinned(max(1, min(_SAMPLE_ROWS, affordable)))))
-        self._head = head
+        self._features = [batch.features for batch in self._batches]
+        self._head, self._threads = head, corpus.run.threads
 
     def scores(self, scorer: Scorer) -> np.ndarray:
-        return np.concatenate([scorer.scores(batch.features) for batch in self._batches])
+        return np.concatenate(list(ordered_map(scorer.scores, self._features, self._threads)))
 
     def weights(self, fit: Descended) -> FeatureWeights:
-        return weights_met(fit, (batch.features for batch in self._batches))
+        return weights_met(fit, self._features)
 
     def calibrated(self, exact: np.ndarray) -> Head:
         head = self._head
@@ -69,7 +72,7 @@ def share_to_keep(fit: Descended, head: Head, recipe: Recipe, rows: Fold, calibr
     """The least share of the weights that leaves the rows' probabilities as they are; None to keep them exact."""
     if not _is_worth_pruning(fit, recipe):
         return None
-    sample, pruner = Sample(rows, head), Pruner(fit.weights, head, fit.training.label_rows)
+    sample, pruner = Sample(rows, head), Pruner(fit.weights, head, fit.training.label_rows, rows.corpus.run.threads)
     met = sample.weights(fit)
     exact = sample.scores(fit.scorer(DenseStore.of(met)))
     judge, factors = (sample.calibrated(exact), _FACTORS) if calibrates else (head, _FACTORS[:1])
@@ -101,8 +104,10 @@ def no_room(recipe: Recipe, room: int) -> OptionError:
     return OptionError(f"--max-size {recipe.max_size} leaves no room for weights; the rest takes {rest:,} bytes")
 
 
-def weight_store(fit: Descended, head: Head, recipe: Recipe, share: float | None, layout_bytes: int) -> WeightStore:
-    pruner = Pruner(fit.weights, head, fit.training.label_rows) if share is not None or recipe.max_size else None
+def weight_store(fit: Descended, job: Job, recipe: Recipe, share: float | None, layout_bytes: int) -> WeightStore:
+    head, pruner = job.head, None
+    if share is not None or recipe.max_size:
+        pruner = Pruner(fit.weights, head, fit.training.label_rows, job.corpus.run.threads)
     store: WeightStore | None = pruner.store(pruner.threshold(share)) if pruner and share is not None else None
     if store is None or store.nbytes > 1.25 * (fit.weights.table.nbytes + fit.weights.keys.nbytes):
         store = DenseStore.of(fit.weights)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 _COARSE_BINS, _FINE_BINS = 1 << 10, 1 << 16
+_SAMPLE = 1 << 17  # values
 
 
 def _root(values: np.ndarray) -> np.ndarray:
@@ -29,7 +30,9 @@ class Codebook(NamedTuple):
         """
         first, last = _root(np.array([low, high], float))
         last = max(last, first + 1e-6 * abs(first) + 1e-12)
-        mass, edges = np.histogram(_root(values.astype(float)), _COARSE_BINS, (first, last), weights=importance)
+        every = 1 + len(values) // _SAMPLE
+        roots, importance = _root(values[::every].astype(float)), importance[::every]
+        mass, edges = np.histogram(roots, _COARSE_BINS, (first, last), weights=importance)
         density = np.cbrt(mass * ((edges[:-1] + edges[1:]) / 2) ** 2)
         passed = np.append(0, np.cumsum(density + 0.1 * density.mean() + 1e-300))  # no stretch goes without levels
         passed *= count / passed[-1]

@@ -3,7 +3,7 @@
 cimport cython
 from libc.math cimport ceil, sqrtf
 from libc.stdint cimport int64_t, uint32_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from ..model.linear cimport SparseRow, dot, row_factor, sum_weights
 from ..model.losses cimport (
@@ -11,11 +11,19 @@ from ..model.losses cimport (
     loss_and_gradient,
 )
 from .rows cimport Packed, prefetch_rare, targets_of, unpack_dense, unpack_offsets, values_of
+from .thinning cimport Room, dropping, half, thinned
+from .trading cimport Trade, message_bytes, receive, send
 from ..base.simd cimport (
-    avx2_void, float8, fold_multiply, load8, portable_void, prefetch, splat8, store8, unlikely, use_avx2,
+    avx2_void, float8, load8, portable_void, prefetch, splat8, store8, unlikely, use_avx2,
 )
 
 import numpy as np
+
+cdef extern from "<pthread.h>" nogil:
+    ctypedef struct pthread_t:
+        pass
+    int pthread_create(pthread_t* thread, const void* settings, void* (*work)(void*) noexcept nogil, void* argument)
+    int pthread_join(pthread_t thread, void** result)
 
 cdef enum:
     MOST_SUBSTEPS = 64
@@ -35,6 +43,8 @@ cdef struct State:
     size_t features, outputs, dimension
     Loss loss
     bint normalize
+    bint in_halves  # see trading.pxd
+    Trade* trade  # NULL unless another thread has the other half
     double bias_rate, l2, l1
     const float* agility  # the share of its step that each feature takes; NULL for all of it
     float dense_agility
@@ -51,14 +61,14 @@ cdef struct Scratch:
     float* step
     float* vector
     float* gradient
-    uint32_t* offsets
-    float* values
+    Room row, half
 
 
 cdef struct Pass:
     const uint32_t* packed
     const int64_t* starts
     size_t count, steps_done
+    size_t visited
     uint32_t seed
     double rate, rate_change
     Scratch scratch
@@ -112,10 +122,11 @@ cdef void _settle(State* s) noexcept nogil:
 cdef inline void _move_weights(
     float* table, SparseRow row, size_t outputs, const float* step, float factor
 ) noexcept nogil:
-    cdef size_t i, k
+    """With eight outputs or more it writes to no other feature. With fewer, `step` is zero past the last."""
+    cdef size_t i, k, last_eight = max(outputs, <size_t>8) - 8
     cdef float* feature
     cdef float amount = step[0] * factor
-    cdef float8 spread
+    cdef float8 spread, last
     if outputs == 1 and row.values == NULL:
         for i in range(row.count):
             feature = table + row.offsets[i]
@@ -125,8 +136,10 @@ cdef inline void _move_weights(
         feature = table + row.offsets[i]
         amount = factor * feature[0] * (1 if row.values == NULL else row.values[i])
         spread = splat8(amount)
-        for k in range(0, outputs, 8):  # `step` is zero past the last output
+        last = load8(feature + 1 + last_eight) - spread * load8(step + last_eight)
+        for k in range(0, last_eight, 8):
             store8(feature + 1 + k, load8(feature + 1 + k) - spread * load8(step + k))
+        store8(feature + 1 + last_eight, last)
 
 
 cdef inline void _move_dense(float* weights, const float* row, size_t size, float step) noexcept nogil:
@@ -138,28 +151,12 @@ cdef inline void _move_dense(float* weights, const float* row, size_t size, floa
         weights[i] -= step * row[i]
 
 
-cdef inline SparseRow _dropped_out(SparseRow row, uint32_t dropout, uint32_t seed, Scratch scratch) noexcept nogil:
-    """The row without a random share of its features. Its offsets are the scratch's, and are overwritten."""
-    cdef size_t i, kept = 0
-    cdef uint32_t offset, factor = <uint32_t>fold_multiply(seed + 1ULL, 0x9E3779B97F4A7C15ULL) | 1
-    for i in range(row.count):  # written in any case, since a branch would be mispredicted
-        offset = row.offsets[i]
-        scratch.offsets[kept] = offset
-        if row.values != NULL:
-            scratch.values[kept] = row.values[i]
-        kept += (offset ^ seed ^ 0x85EBCA6BU) * factor >= dropout
-    row.count = kept
-    if row.values != NULL:
-        row.values = scratch.values
-    return row
-
-
 cdef inline SparseRow _slowed(const State* s, SparseRow row, Scratch scratch) noexcept nogil:
     cdef size_t i
     cdef uint32_t width = s.outputs + 1
     for i in range(row.count):
-        scratch.values[i] = s.agility[row.offsets[i] // width] * (1 if row.values == NULL else row.values[i])
-    row.values = scratch.values
+        scratch.row.values[i] = s.agility[row.offsets[i] // width] * (1 if row.values == NULL else row.values[i])
+    row.values = scratch.row.values
     return row
 
 
@@ -185,16 +182,52 @@ cdef inline void _follow_gradient(
             scratch.step[k] += share * scratch.gradient[k]
 
 
-cdef inline double _visit(State* s, const Packed* row, double rate, uint32_t seed, Scratch scratch) noexcept nogil:
+cdef inline SparseRow _features(
+    const State* s, const Packed* row, uint32_t dropout, uint32_t seed, Room room, bint avx2
+) noexcept nogil:
+    """Those that this thread's step is on."""
+    cdef SparseRow sparse = SparseRow(room.offsets, values_of(row), unpack_offsets(row, s.outputs + 1, room.offsets))
+    if sparse.values != NULL:  # the room has the slack that the last row of a block lacks
+        sparse.values = <float*>memcpy(room.values, sparse.values, 4 * sparse.count)
+    if s.trade != NULL:
+        sparse = thinned(sparse, half(s.trade.half, s.outputs), room, avx2)
+    if dropout:
+        sparse = thinned(sparse, dropping(dropout, seed), room, avx2)
+    return sparse
+
+
+cdef inline float _sum_halves(const State* s, SparseRow row, Scratch scratch, bint avx2) noexcept nogil:
+    """sum_weights, half by half. If another thread has the other half, the row has only this one."""
+    cdef const float* others = scratch.gradient
+    cdef float length, other_length
+    cdef size_t k
+    if s.trade != NULL:
+        length = sum_weights(s.table, row, s.outputs, scratch.scores)
+        send(s.trade, length, scratch.scores, s.outputs)
+        others = receive(s.trade, &other_length)
+    else:
+        length = sum_weights(s.table, thinned(row, half(0, s.outputs), scratch.half, avx2), s.outputs, scratch.scores)
+        row = thinned(row, half(1, s.outputs), scratch.half, avx2)
+        other_length = sum_weights(s.table, row, s.outputs, scratch.gradient)
+    for k in range(s.outputs):
+        scratch.scores[k] += others[k]
+    return length + other_length
+
+
+cdef inline double _visit(
+    State* s, const Packed* row, double rate, uint32_t seed, Scratch scratch, bint avx2
+) noexcept nogil:
     """Score one row, step against its gradient, and return its loss."""
     cdef float* scores = scratch.scores
     cdef float* step = scratch.step
     cdef const float* vector = unpack_dense(row, s.dimension, scratch.vector)
-    cdef size_t count = unpack_offsets(row, s.outputs + 1, scratch.offsets)
-    cdef SparseRow sparse = SparseRow(scratch.offsets, values_of(row), count)
-    if s.dropout and rate:
-        sparse = _dropped_out(sparse, s.dropout, seed, scratch)
-    cdef float length = sum_weights(s.table, sparse, s.outputs, scores), factor = row_factor(length, s.normalize)
+    cdef SparseRow sparse = _features(s, row, s.dropout if rate else 0, seed, scratch.row, avx2)
+    cdef float length
+    if s.in_halves:
+        length = _sum_halves(s, sparse, scratch, avx2)
+    else:
+        length = sum_weights(s.table, sparse, s.outputs, scores)
+    cdef float factor = row_factor(length, s.normalize)
     cdef size_t k, i
     cdef bint moves = False
     for k in range(s.outputs):
@@ -236,11 +269,13 @@ cdef inline const Packed* _row(const Pass* p, size_t step) noexcept nogil:
     return <const Packed*>(p.packed + p.starts[min(step, p.count - 1)])
 
 
-cdef inline void _run(State* s, Pass* p) noexcept nogil:
+cdef inline void _run(State* s, Pass* p, bint avx2) noexcept nogil:
     cdef size_t i, line
     cdef double rate
     cdef const Packed* row
-    for i in range(p.count):
+    for i in range(p.visited, p.count):
+        if s.trade != NULL and s.trade.has_ended:
+            break
         prefetch(_row(p, i + 6))
         row = _row(p, i + 3)
         for line in range(16, <size_t>min(row.size + 15, 512), 16):
@@ -248,15 +283,38 @@ cdef inline void _run(State* s, Pass* p) noexcept nogil:
         if s.outputs == 1:  # wider features are fetched ahead as they are summed
             prefetch_rare(_row(p, i + 1), 2, s.table)
         rate = p.rate + (p.steps_done + i) * p.rate_change
-        p.loss += _visit(s, _row(p, i), rate, p.seed + p.steps_done + i, p.scratch)
+        p.loss += _visit(s, _row(p, i), rate, p.seed + p.steps_done + i, p.scratch, avx2)
+        p.visited += 1
 
 
 cdef avx2_void _run_avx2(State* s, Pass* p) noexcept nogil:
-    _run(s, p)
+    _run(s, p, True)
 
 
 cdef portable_void _run_portable(State* s, Pass* p) noexcept nogil:
-    _run(s, p)
+    _run(s, p, False)
+
+
+cdef void _run_on_this_cpu(State* s, Pass* p) noexcept nogil:
+    if use_avx2:
+        _run_avx2(s, p)
+    else:
+        _run_portable(s, p)
+
+
+cdef struct Worker:
+    State state
+    Pass job
+    Trade trade
+
+
+cdef void* _work(void* shared) noexcept nogil:
+    """It works on a copy on its own stack, so that two threads write to no cache line in common."""
+    cdef Worker own = (<Worker*>shared)[0]
+    own.state.trade = &own.trade
+    _run_on_this_cpu(&own.state, &own.job)
+    (<Worker*>shared).job = own.job
+    return NULL
 
 
 cdef float* _address(array):
@@ -272,50 +330,86 @@ cdef class Descent:
     """
 
     cdef State state
-    cdef object _arrays
+    cdef list _arrays
     cdef double[::1] _l1_owed
-    cdef Scratch _scratch
+    cdef Scratch _scratch, _second_scratch
+    cdef float* _messages
+    cdef float* _second_bias
+    cdef float* _second_dense
 
     def __init__(
         self, table, dense, bias, table_paid, dense_paid, double[::1] l1_owed, *, str loss, str targets,
         float cost, bint normalize, double bias_rate, double l2, double l1, double safe_rate, double dropout,
     ):
-        scores, step, gradient = np.zeros((3, len(bias) + 16), np.float32)
-        vector, (offsets, values) = np.empty(dense.shape[1], np.float32), np.empty((2, len(table)), np.float32)
-        self._arrays = table, dense, bias, table_paid, dense_paid, scores, vector, offsets
-        self._scratch = Scratch(
-            _address(scores), _address(step), _address(vector), _address(gradient), <uint32_t*>_address(offsets),
-            _address(values),
-        )
+        self._arrays = [table, dense, bias, table_paid, dense_paid]
         self._l1_owed = l1_owed
         self.state = State(
             _address(table), _address(dense), _address(bias), len(table), len(bias), dense.shape[1],
-            Loss(LOSSES[loss], TARGETS[targets], cost if loss == "hinge" else 0), normalize, bias_rate, l2, l1,
-            NULL, 1, safe_rate, int(dropout * 2**32), 1, 0, _address(table_paid), _address(dense_paid),
+            Loss(LOSSES[loss], TARGETS[targets], cost if loss == "hinge" else 0), normalize, False, NULL,
+            bias_rate, l2, l1, NULL, 1, safe_rate, int(dropout * 2**32), 1, 0, _address(table_paid),
+            _address(dense_paid),
         )
+        self._scratch = self._new_scratch()
+
+    cdef float* _floats(self, size_t count) except NULL:
+        """So many zeros, on cache lines of their own."""
+        self._arrays.append(array := np.zeros(count + 64, np.float32))
+        return <float*>((<size_t>_address(array) + 127) // 128 * 128)
+
+    cdef Scratch _new_scratch(self):
+        cdef size_t scores = self.state.outputs + 16, features = self.state.features + 8
+        return Scratch(
+            self._floats(scores), self._floats(scores), self._floats(self.state.dimension), self._floats(scores),
+            Room(<uint32_t*>self._floats(features), self._floats(features)),
+            Room(<uint32_t*>self._floats(features), self._floats(features)),
+        )
+
+    def split_in_halves(self):
+        """Let `run` use a second thread, where that can be done. Returns whether it can."""
+        cdef State* s = &self.state
+        s.in_halves = s.outputs >= 8 and not (s.l1 or s.l2)  # settling a penalty writes to every feature
+        if s.in_halves:
+            self._second_scratch, self._messages = self._new_scratch(), self._floats(message_bytes(s.outputs))
+            self._second_bias, self._second_dense = self._floats(s.outputs), self._floats(s.outputs * s.dimension)
+        return s.in_halves
+
+    cdef void _run_on_two_threads(self, Pass* job) noexcept nogil:
+        """It may leave some of the rows. The second thread's bias and dense weights follow those of the first."""
+        cdef State* s = &self.state
+        cdef Trade trade = Trade(<char*>self._messages, message_bytes(s.outputs), 0, 0, 0, False)
+        cdef Worker first = Worker(s[0], job[0], trade), second = first
+        cdef pthread_t thread
+        memset(trade.messages, 0, 4 * trade.message_bytes)
+        second.trade.half, second.job.scratch = 1, self._second_scratch
+        second.state.bias = <float*>memcpy(self._second_bias, s.bias, 4 * s.outputs)
+        if s.dimension:
+            second.state.dense = <float*>memcpy(self._second_dense, s.dense, 4 * s.outputs * s.dimension)
+        if pthread_create(&thread, NULL, _work, &second) == 0:
+            _work(&first)
+            pthread_join(thread, NULL)
+            job[0] = first.job
 
     def slow_down(self, agility, float dense_agility):
         """Let each feature take only its share of every step, and the dense weights and the bias theirs."""
-        self._arrays += (agility,)
+        self._arrays.append(agility)
         self.state.agility, self.state.dense_agility = _address(agility), dense_agility
 
     def run(
         self, const uint32_t[::1] packed, const int64_t[::1] starts, double loss=0, double rate=0,
-        double rate_change=0, size_t steps_done=0, uint32_t seed=0,
+        double rate_change=0, size_t steps_done=0, uint32_t seed=0, int threads=1,
     ):
         """Visit the rows at `starts`, and return `loss` plus their weighted losses. A rate of 0 only measures.
 
         The rate of a step is rate + rate_change * (the steps before it).
         """
-        cdef Pass job = Pass(NULL, NULL, starts.shape[0], steps_done, seed, rate, rate_change, self._scratch, loss)
+        cdef Pass job = Pass(NULL, NULL, starts.shape[0], steps_done, 0, seed, rate, rate_change, self._scratch, loss)
         if job.count:
             job.packed, job.starts = &packed[0], &starts[0]
         self.state.l1_owed = self._l1_owed[0]
         with nogil:
-            if use_avx2:
-                _run_avx2(&self.state, &job)
-            else:
-                _run_portable(&self.state, &job)
+            if self.state.in_halves and threads > 1:
+                self._run_on_two_threads(&job)
+            _run_on_this_cpu(&self.state, &job)
         self._l1_owed[0] = self.state.l1_owed
         return job.loss
 
