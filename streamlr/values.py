@@ -14,6 +14,7 @@ class Value:
 
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
     _defaults: ClassVar[dict[str, Any]]
+    _required: ClassVar[list[str]]
 
     def __init_subclass__(cls) -> None:
         cls.__doc__ = cls.__doc__ or cls.__name__  # or the decorator would work out a signature
@@ -23,13 +24,14 @@ class Value:
             entry.name: entry.default if entry.default_factory is MISSING else entry.default_factory()
             for entry in fields(cls)
         }
+        cls._required = [name for name, default in cls._defaults.items() if default is MISSING]
 
     def __init__(self, *values: Any, **named: Any) -> None:
         own = vars(self)
         own.update(self._defaults)
         own.update(zip(self._defaults, values, strict=False), **named)
-        if wrong := [name for name, value in own.items() if value is MISSING or name not in self._defaults]:
-            raise TypeError(f"{type(self).__name__} is given too much or too little: {wrong[0]!r}")
+        if len(own) > len(self._defaults) or any(own[name] is MISSING for name in self._required):
+            raise TypeError(f"{type(self).__name__} is given too much or too little: {sorted(named)}")
         self.__post_init__()
 
     def __post_init__(self) -> None:

@@ -64,6 +64,40 @@ def test_a_bad_or_gated_file_is_left_out_and_the_others_go_on(model_path):
     assert list(outputs()) == ["c.tsv.scores.tsv"] and os.listdir("scored/.streamlr/records") == ["c.tsv.json"]
 
 
+def many_small_files(count=640):
+    for number in range(count):
+        write(f"incoming/{number:03}.tsv", TEST_ROWS[number % 50 :][:3])
+
+
+def test_many_small_files_come_out_the_same_from_several_processes(model_path):
+    many_small_files()
+    write("incoming/100.tsv", b"x\t\xff\n")
+    found = []
+    for threads in (1, 2):
+        flags = "--output-dir", f"on{threads}", "--threads", threads, "--summary", f"{threads}.json"
+        message = cli("predict", model_path, "incoming", *flags, status=1).err
+        found.append((message, outputs(f"on{threads}"), Path(f"{threads}.json").read_text()))
+    assert found[0] == found[1] and "100.tsv:1" in message and len(found[1][1]) == 639
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/thread-self/children"), reason="needs Linux's list of children")
+@pytest.mark.parametrize("victim", ["worker", "run", "interrupt"])
+def test_worker_processes_end_with_their_run_and_their_loss_is_an_error(model_path, victim):
+    many_small_files(1500)
+    command = [*STREAMLR, "predict", model_path, *FOLDER, "--threads", "2"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        while not os.path.exists("scored/.streamlr/records"):
+            assert run.poll() is None
+            time.sleep(0.001)
+        worker = int(Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()[0])
+        os.kill(worker if victim == "worker" else run.pid, signal.SIGINT if victim == "interrupt" else signal.SIGKILL)
+        message = run.stderr.read()  # which ends when the workers do
+    assert (run.returncode, message.count("\n")) == {"worker": (1, 1), "run": (-9, 0), "interrupt": (130, 1)}[victim]
+    assert len(outputs()) < 1500
+    cli("predict", model_path, *FOLDER)
+    assert len(outputs()) == 1500 and not list(Path("scored").rglob("*.streamlr-tmp"))
+
+
 def test_a_file_that_changes_while_it_is_read_is_not_done(model):
     class Racing(Prediction):
         def write(self, source, *others):

@@ -15,7 +15,7 @@ from streamlr.reading.advice import Choice, UnclearError
 from streamlr.reading.columns import ColumnChoice, holds_labels, marks_in
 from streamlr.reading.dialects import Split, split_sample
 from streamlr.reading.formats import dense_width, first_lines, is_trained_on_spaces, text_format
-from streamlr.reading.json_objects import json_problem
+from streamlr.reading.json_objects import json_problems
 from streamlr.reading.layout import Dialect, Layout
 from streamlr.reading.names import unique
 from streamlr.reading.nesting import table_of_objects, with_keys_beside_text
@@ -32,6 +32,7 @@ _FIXED_COLUMNS = {
     "npy": ("label", "features"),
 }
 _MOST_CHOICES = 6
+_decode_json = json.JSONDecoder(strict=False).decode
 
 
 class UnclearHeaderError(UnclearError):
@@ -198,13 +199,13 @@ def _infer_objects(layout: Layout, sample: Sample, request: Request) -> _Inferre
     records = [
         (line + 1, one) for line, one in zip(lines, found, strict=False) if one.strip() not in (b"", b"]", LONG_ROW)
     ]
-    rows = []
-    for _, record in records:
-        if not json_problem(record):
+    rows, problems = [], json_problems([record for _, record in records])
+    for (_, record), problem in zip(records, problems, strict=True):
+        if not problem:
             with suppress(ValueError):  # Python has a limit on the digits of a number
-                rows.append(json.loads(record.decode(errors="replace"), strict=False))
+                rows.append(_decode_json(record.decode(errors="replace")))
     if records and not rows:
-        raise DataError(f"{sample.file.name}:{records[0][0]}: {json_problem(records[0][1]) or 'a number is too long'}")
+        raise DataError(f"{sample.file.name}:{records[0][0]}: {problems[0] or 'a number is too long'}")
     if not rows:
         return _no_rows(layout, sample)
     layout, columns = _with_columns(layout, table_of_objects(rows), sample, request)

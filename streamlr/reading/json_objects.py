@@ -25,10 +25,10 @@ class _Values(NamedTuple):
     kinds: np.ndarray
 
 
-def json_problem(record: bytes) -> str | None:
-    status, data = np.zeros(1, np.uint8), bytearray(record)
-    pick_values(Column(data, np.array([0]), np.array([len(data)])), status, Column.of([]))
-    return _REASONS.get(status[0])
+def json_problems(records: Sequence[bytes]) -> list[str | None]:
+    status, copies = np.zeros(len(records), np.uint8), Column.of([*records])
+    pick_values(Column(bytearray(copies.data), copies.starts, copies.ends), status, Column.of([]))
+    return [_REASONS.get(code) for code in status.tolist()]
 
 
 def _pick(objects: Column, status: np.ndarray, names: Sequence[str]) -> dict[str, _Values]:

@@ -46,7 +46,8 @@ class Request(Value):
 
     def with_width(self, numbers_per_row: int) -> "Request":
         """Keep chunks small where each row turns into many numbers."""
-        return replace(self, most_rows=min(self.most_rows, rows_that_fit(numbers_per_row)))
+        rows = rows_that_fit(numbers_per_row)
+        return replace(self, most_rows=rows) if rows < self.most_rows else self
 
 
 def rows_that_fit(numbers_per_row: int) -> int:

@@ -9,11 +9,13 @@ import json
 import math
 import os
 import pickle
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_128
 
@@ -23,26 +25,49 @@ from streamlr.scoring.predicting import Prediction
 from streamlr.scoring.summary import Tally
 from streamlr.system.kinds import ARCHIVES, extension
 from streamlr.system.locks import is_abandoned, lock
-from streamlr.system.outputs import TEMPORARY_SUFFIX, open_output
+from streamlr.system.outputs import TEMPORARY_SUFFIX, open_output, start_syncing, sync_folder
 from streamlr.system.parallel import map_ahead, thread_count
 from streamlr.system.progress import progress
 from streamlr.system.rereading import stamp_of
 
 STATE_FOLDER = ".streamlr"
 _SMALL_FILE_BYTES = 1 << 18  # on average. The work on such files is nearly all Python, and threads would only queue.
+_SMALL_FILES_TOGETHER = 64  # each holds a descriptor until it is published
+_FILES_PER_PROCESS, _MOST_PROCESSES, _LARGEST_COPIED_MODEL = 300, 8, 30 << 20
 _FILES_AHEAD = 256  # of a large one that is still being scored
-
-
-@dataclass
-class FileResult:
-    path: str
-    status: str  # scored, unchanged, still being written, or failed
-    tally: Tally | None = None
-    error: StreamlrError | None = None
 
 
 class _StillChangingError(Exception):
     pass
+
+
+@dataclass
+class FileResult:
+    name: str  # below the output folder
+    source: InputFile
+    status: str  # scored, still being written, failed, or gone since the listing
+    tally: Tally | None = None
+    error: StreamlrError | None = None
+
+    @contextmanager
+    def noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except _StillChangingError:
+            self.status, self.tally = "still being written", None
+        except (OSError, StreamlrError) as error:
+            self.status = "failed" if os.path.exists(self.source.path) else "gone"
+            self.error = error if isinstance(error, StreamlrError) else StreamlrError(describe(error))
+
+
+class _Group(NamedTuple):
+    files: dict[str, InputFile]
+    threads: int
+
+
+class _Unpublished(NamedTuple):
+    output: ExitStack  # leaving it gives the output its name
+    record: dict[str, Any]
 
 
 def _content_hash(path: str) -> str:
@@ -72,7 +97,7 @@ def _named_inputs(inputs: Sequence[str], folder: Path) -> dict[str, InputFile]:
             raise OptionError("--output-dir needs files or folders, not a pipe")
         for file in files:
             other = found.setdefault(file.inner_path or os.path.basename(file.path), file)
-            if os.path.realpath(other.path) != os.path.realpath(file.path):
+            if other is not file and os.path.realpath(other.path) != os.path.realpath(file.path):
                 raise OptionError(f"{other.path} and {file.path} would have the same output in {folder}")
     return found
 
@@ -118,24 +143,47 @@ class FolderScorer:
         self._write_record(name, record | {"stamp": stamp})  # it was only touched or copied
         return True
 
-    def _score(self, name: str, source: InputFile, prediction: Prediction, result: FileResult) -> None:
-        path, output = source.path, os.path.join(self._folder, self._output_name(name))
+    def _score(self, result: FileResult, prediction: Prediction, unsynced: set[str]) -> _Unpublished:
+        path, output_name = result.source.path, self._output_name(result.name)
+        output = os.path.join(self._folder, output_name)
         stamp = stamp_of(os.stat(path))
         if os.path.exists(output) and os.path.samefile(output, path):
             raise OptionError(f"{path} is both an input and an output")
         _make_folder_of(output)
         result.tally, digest = Tally(), _content_hash(path)
-        with open_output(output) as file:
+        with ExitStack() as stack:
+            file = stack.enter_context(open_output(output, unsynced=unsynced))
             try:
-                prediction.write(source, file, output, result.tally)
+                prediction.write(result.source, file, output, result.tally)
             finally:  # an error in a half-written file is no error yet
                 if not os.path.exists(path) or stamp_of(os.stat(path)) != stamp:
                     raise _StillChangingError
             prediction.enforce_gates(result.tally, path)
-            with suppress(FileNotFoundError):
-                os.unlink(self._record_path(name))
-        record = {"model": self._model_path, "model_id": self._model_id, "options": self._options}
-        self._write_record(name, record | {"output": self._output_name(name), "stamp": stamp, "xxh3_128": digest})
+            start_syncing(file)
+            record = {"model": self._model_path, "model_id": self._model_id, "options": self._options}
+            record |= {"output": output_name, "stamp": stamp, "xxh3_128": digest}
+            return _Unpublished(stack.pop_all(), record)
+
+    def _score_group(self, group: _Group) -> list[FileResult]:
+        """Their outputs are published together, so that they wait for the disk together."""
+        results = {name: FileResult(name, source, "scored") for name, source in group.files.items()}
+        prediction = self._prediction.on_threads(group.threads)
+        scored, unsynced = dict[str, _Unpublished](), set[str]()
+        with ExitStack() as outputs:
+            for name, result in results.items():
+                with result.noting_errors():
+                    scored[name] = self._score(result, prediction, unsynced)
+                    outputs.push(scored[name].output)
+            for name, (output, _) in scored.items():
+                with results[name].noting_errors(), output, suppress(FileNotFoundError):
+                    os.unlink(self._record_path(name))
+        for folder in unsynced:
+            sync_folder(folder)
+        for name, result in results.items():
+            if result.status == "scored":
+                with result.noting_errors():
+                    self._write_record(name, scored[name].record)
+        return list(results.values())
 
     def _bytes_to_score(self, name: str, path: str) -> int | None:
         """None if the file is done. Whatever is wrong with it is reported when it is scored."""
@@ -145,39 +193,34 @@ class FolderScorer:
         except OSError:
             return 0
 
-    def _result(self, name: str, source: InputFile, threads: int) -> FileResult | None:
-        """None for a file that was taken away since the listing."""
-        result = FileResult(source.path, "scored")
-        try:
-            self._score(name, source, self._prediction.on_threads(threads), result)
-        except _StillChangingError:
-            return FileResult(source.path, "still being written")
-        except (OSError, StreamlrError) as error:
-            if not os.path.exists(source.path):
-                return None
-            result.status = "failed"
-            result.error = error if isinstance(error, StreamlrError) else StreamlrError(describe(error))
-        return result
+    def _process_count(self, files: int) -> int:
+        """For so many small files; 0 where other processes would not pay for their start, or for their models."""
+        model_bytes = sum(array.nbytes for array in self._prediction.model.scorer.stored()[1].values())
+        count = min(thread_count(self._prediction.run.threads), files // _FILES_PER_PROCESS, _MOST_PROCESSES)
+        return count if count > 1 and model_bytes <= _LARGEST_COPIED_MODEL and sys.executable else 0
 
-    def _results(self, files: dict[str, InputFile]) -> Iterator[FileResult | None]:
+    def _scored_groups(
+        self, files: dict[str, InputFile], sizes: dict[str, int], turn: int
+    ) -> Iterator[list[FileResult]]:
         """Several files are scored at once, each on as many of the threads as its share of the bytes."""
-        sizes = {name: self._bytes_to_score(name, source.path) for name, source in files.items()}
-        total, threads = sum(filter(None, sizes.values())), thread_count(self._prediction.run.threads)
-        are_small = total < _SMALL_FILE_BYTES * sum(size is not None for size in sizes.values())
-        at_once = 0 if threads == 1 or are_small or self._prediction.run.scheduler else threads
+        names, total, threads = list(sizes), sum(sizes.values()), thread_count(self._prediction.run.threads)
+        are_small, is_local = total < _SMALL_FILE_BYTES * len(sizes), not self._prediction.run.scheduler
+        step = _SMALL_FILES_TOGETHER if are_small else 1
 
-        def work(name: str) -> FileResult | None:
-            if (size := sizes[name]) is None:
-                return FileResult(files[name].path, "unchanged")
-            return self._result(name, files[name], max(1, math.ceil(threads * size / (total or 1))))
+        def group(own: list[str]) -> _Group:
+            share = max(sizes[name] for name in own) / (total or 1)
+            return _Group({name: files[name] for name in own}, max(1, math.ceil(threads * share)))
 
-        with progress("scoring", total) as advance:
-            for name, result in zip(files, map_ahead(work, files, at_once, _FILES_AHEAD), strict=True):
-                advance(sizes[name] or 0)
-                yield result
+        groups = (group(names[start : start + step]) for start in range(0, len(names), step))
+        if are_small and is_local and (count := self._process_count(len(names))):
+            from streamlr.system.processes import map_in_processes
+
+            return map_in_processes(self._score_group, groups, count, turn)
+        at_once = threads if threads > 1 and is_local and not are_small else 0
+        return map_ahead(self._score_group, groups, at_once, _FILES_AHEAD)
 
     def run(self, inputs: Sequence[str]) -> Iterator[FileResult]:
-        """One bad file does not stop the others."""
+        """Those that were not done yet. One bad file does not stop the others."""
         self._prediction.piece_maker("")  # wrong options are one error, not one for each file
         files = _named_inputs(inputs, self._folder)
         (self._folder / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
@@ -186,4 +229,10 @@ class FolderScorer:
             for leftover in self._folder.rglob(f".*{TEMPORARY_SUFFIX}"):
                 if is_abandoned(leftover):
                     leftover.unlink(missing_ok=True)
-            yield from filter(None, self._results(files))
+            found = ((name, self._bytes_to_score(name, source.path)) for name, source in files.items())
+            sizes = {name: size for name, size in found if size is not None}
+            with progress("scoring", sum(sizes.values())) as advance:
+                for result in chain.from_iterable(self._scored_groups(files, sizes, turn.fileno())):
+                    advance(sizes[result.name])
+                    if result.status != "gone":
+                        yield result

@@ -50,8 +50,8 @@ def _into_folder(
             errors.append(result.error)
         elif result.tally:
             tally.add(result.tally)
-        if prediction.measures and result.status != "unchanged":
-            entry = {"path": result.path, "status": result.status, "error": result.error and str(result.error)}
+        if prediction.measures:
+            entry = {"path": result.source.path, "status": result.status, "error": result.error and str(result.error)}
             entries.append(entry | (result.tally.metrics(model) if result.tally else {}))
     return errors, entries
 

@@ -51,6 +51,21 @@ def sync(descriptor: int) -> None:
             raise
 
 
+def sync_folder(folder: str) -> None:
+    with suppress(OSError):  # a folder may be write-only, and some network file systems cannot sync one
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def start_syncing(file: BinaryIO) -> None:
+    """Have Linux send the file to the disk now, so that a later sync has little to wait for."""
+    with suppress(AttributeError, OSError):
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def _claim(stem: str, mode: int, path: str) -> tuple[BinaryIO, str]:
     """Create and lock the temporary file. Its name is fixed, so the next run removes what a killed one left.
 
@@ -91,7 +106,7 @@ def _inherit_access(descriptor: int, target: str, old: os.stat_result) -> None:
 
 
 @contextmanager
-def _replacing(path: str, kind: str | None) -> Iterator[BinaryIO]:
+def _replacing(path: str, kind: str | None, unsynced: set[str] | None) -> Iterator[BinaryIO]:
     folder, name = os.path.split(target := os.path.realpath(path))
     old = os.stat(target) if os.path.exists(target) else None
     stem = os.path.join(folder, "." + os.fsdecode(os.fsencode(name)[-200:]))
@@ -114,12 +129,10 @@ def _replacing(path: str, kind: str | None) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):  # on a full disk, closing tries the failed write again
             file.close()
-    with suppress(OSError):  # a folder may be write-only, and some network file systems cannot sync one
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    if unsynced is None:
+        sync_folder(folder)
+    else:
+        unsynced.add(folder)
 
 
 class _Through(io.RawIOBase):
@@ -153,10 +166,13 @@ def discard_output(descriptor: int) -> None:
 
 
 @contextmanager
-def open_output(path: PathName, kind: str | None = None, outlives_reader: bool = False) -> Iterator[BinaryIO]:
+def open_output(
+    path: PathName, kind: str | None = None, outlives_reader: bool = False, unsynced: set[str] | None = None
+) -> Iterator[BinaryIO]:
     """A file that takes its name only if the block succeeds. Devices and pipes are written through.
 
     `kind` is given for streamlr's own files. If the run `outlives_reader`, a closed pipe only discards the rest.
+    With `unsynced`, the file's folder is added to it, for the caller to sync.
     """
     path = os.fspath(path)
     if kind:
@@ -171,7 +187,7 @@ def open_output(path: PathName, kind: str | None = None, outlives_reader: bool =
                 yield cast(BinaryIO, _Through(device, outlives_reader))
         else:
             expect_replaceable(path, kind)
-            with _replacing(path, kind) as file:
+            with _replacing(path, kind, unsynced) as file:
                 yield file
     except OSError as error:
         error.filename = error.filename or ("standard output" if path == "-" else path)

@@ -99,7 +99,7 @@ class _Workers:
             self._do_one(lane)
 
     def _do_one(self, lane: _Lane) -> None:
-        box, (item, error) = _Box(), _outcome(next, lane.items, _END)
+        box, (item, error) = _Box(), outcome_of(next, lane.items, _END)
         with self._changed:
             lane.is_busy, lane.has_ended = False, item is _END or error is not None
             self._changed.notify_all()
@@ -108,7 +108,7 @@ class _Workers:
             lane.boxes.append(box)
             self._held += box.size
             self._start_one()  # one more thread for each item found, so that a small input starts few
-        outcome = (None, error) if error else _outcome(self._function, item)
+        outcome = (None, error) if error else outcome_of(self._function, item)
         size = max(_LEAST_BYTES, self._size_of(outcome[0])) if self._size_of and not outcome[1] else box.size
         with self._changed:
             box.outcome, box.size, self._held = outcome, size, self._held + size - box.size
@@ -147,7 +147,7 @@ class _Workers:
                 self._changed.wait_for(lambda: all(box.outcome for lane in self._lanes for box in lane.boxes))
 
 
-def _outcome(function: Callable[..., Any], *arguments: Any) -> tuple[Any, BaseException | None]:
+def outcome_of(function: Callable[..., Any], *arguments: Any) -> tuple[Any, BaseException | None]:
     try:
         return function(*arguments), None
     except BaseException as error:
