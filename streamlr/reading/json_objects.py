@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from streamlr.reading.nesting import misplaced_text
 from streamlr.reading.records import NESTED_TEXT, Cells, Records
 from streamlr.reading.runs import Run
 
-_REASONS = {
+_REASONS: dict[Any, str] = {
     Status.BAD_JSON: "the record is not one whole JSON object",
     Status.TOO_DEEP: "the JSON is nested more than 100 deep",
 }

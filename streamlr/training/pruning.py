@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamlr.heads.base import Head
-from streamlr.model.weights.sparse import MOST_ENTRIES, Entries, SparseStore
+from streamlr.model.weights.sparse import MOST_ENTRIES, Entries, SparseStore, fewest_for_a_row
 from streamlr.model.weights.store import FeatureWeights
 from streamlr.system.parallel import ordered_map
 
@@ -44,14 +44,18 @@ class Pruner:
 
     def _kept(self, run: FeatureWeights, threshold: float) -> Entries:
         is_kept = self._importance(run) > threshold
-        values = run.scaled
+        values, fewest = run.scaled, fewest_for_a_row(run.outputs)
         if run.outputs > 2:
             dropped_shares = ~is_kept * self._shares
             means = (values * dropped_shares).sum(axis=1) / np.maximum(dropped_shares.sum(axis=1), 1e-30)
-            values = np.column_stack([values - means[:, None], means])
+            counts = np.count_nonzero(is_kept, axis=1)
             # A softmax does not change when the same is added to all its scores.
-            keeps_mean = np.zeros(len(means), bool) if self._is_exclusive else is_kept.any(axis=1) & (means != 0)
-            is_kept = np.column_stack([is_kept, keeps_mean])
+            keeps_mean = np.zeros(len(means), bool) if self._is_exclusive else (counts > 0) & (means != 0)
+            is_full = counts + keeps_mean >= fewest
+            is_kept[is_full], keeps_mean[is_full] = True, False
+            if not self._is_exclusive:
+                means[is_full] = 0
+            values, is_kept = np.column_stack([values - means[:, None], means]), np.column_stack([is_kept, keeps_mean])
         kept = np.flatnonzero(is_kept)
         features, outputs = np.divmod(kept, is_kept.shape[1])
         return Entries(np.bincount(features, minlength=len(run.keys)), outputs.astype(np.uint16), values.ravel()[kept])

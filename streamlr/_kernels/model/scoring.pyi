@@ -12,7 +12,7 @@ class LinearKernel:
         self,
         new_featurizer: Callable[[], Featurizer],
         table: FeatureTable,
-        coded: tuple[np.ndarray, np.ndarray, np.ndarray] | None,
+        coded: tuple[np.ndarray, np.ndarray, np.ndarray, int] | None,
         normalize: bool,
         bias: np.ndarray,
         dense: np.ndarray | None,

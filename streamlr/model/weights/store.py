@@ -111,7 +111,7 @@ class WeightStore(ABC):
     def nonzero_weights(self) -> int: ...
 
     @property
-    def coded(self) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    def coded(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, int] | None:
         """What LinearKernel needs beside the table."""
         return None
 

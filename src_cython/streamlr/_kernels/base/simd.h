@@ -68,6 +68,10 @@ AVX2_INLINE uint32_t zero_lanes(const lanes8 *lanes) {
     return _mm256_movemask_ps((__m256)_mm256_cmpeq_epi32((__m256i)*lanes, _mm256_setzero_si256()));
 }
 
+AVX2_INLINE void load_signed_bytes_avx2(float8 *out, const int8_t *bytes) {
+    *out = _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)bytes)));
+}
+
 /* out[i] = lanes[order[i]] */
 AVX2_INLINE void store_reordered(uint32_t *out, const lanes8 *lanes, const uint32_t *order) {
     store_lanes(out, (lanes8)_mm256_permutevar8x32_epi32((__m256i)*lanes, (__m256i)load_lanes(order)));
@@ -145,7 +149,13 @@ static inline int is_ascii64(const uint8_t *text) {
 #define avx2_void portable_void
 #define cpu_has_avx2() 0
 #define top_bits_avx2(bytes) 0
+#define load_signed_bytes_avx2(out, bytes) ((void)0)
 #endif
+
+static inline void load_signed_bytes(float8 *out, const int8_t *bytes, int avx2) {
+    if (avx2) load_signed_bytes_avx2(out, bytes);
+    else for (int i = 0; i < 8; i++) ((float *)out)[i] = bytes[i];
+}
 
 /* The top bit of each of 64 bytes. */
 static inline uint64_t top_bits(const uint8_t *bytes, int avx2) {

@@ -1,4 +1,4 @@
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 
@@ -13,6 +13,7 @@ cdef extern from "simd.h" nogil:
 
     float8 load8(const float* source)
     void store8(float* target, float8 value)
+    void load_signed_bytes(float8* out, const int8_t* source, bint avx2)
     float8 splat8(float value)
     float sum8(float8 value)
     float2 load_pair(const float* source)

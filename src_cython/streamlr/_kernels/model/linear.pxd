@@ -8,31 +8,19 @@
 # Tables and score arrays have 8 floats of slack, because outputs are handled 8 at a time.
 
 from libc.math cimport sqrtf
-from libc.stdint cimport uint8_t, uint32_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport uint32_t
 
-from ..base.simd cimport float2, float8, lane, load8, load_pair, prefetch, splat8, store8, sum8, unlikely, zero_pair
+from ..base.simd cimport float2, float8, lane, load8, load_pair, prefetch, splat8, store8, sum8, zero_pair
 
 
 cdef enum:
     TILE = 16  # features added at a time, few enough to stay in the first cache while the next are fetched
-    COPIED = 24  # entries at a time
-    GATHERED = 512
 
 
 cdef struct SparseRow:
     const uint32_t* offsets  # where each feature starts in its table
     const float* values  # NULL if all are 1
     size_t count
-
-
-cdef struct CodedWeights:
-    # A slot's payload is its first entry's number << 8 | the code of s*s. Its entries end where the next slot's start.
-    # An entry is the code of s*w, then its output. The output after the last stands for all of them.
-    const uint8_t* entries  # with 48 bytes of slack
-    size_t entry_bytes  # 2 or 3
-    const float* weight_levels
-    const float* scale_levels  # the first is 0
 
 
 cdef inline float _sum_pairs(const float* table, SparseRow row, float* score) noexcept nogil:
@@ -88,80 +76,6 @@ cdef inline float sum_weights(const float* table, SparseRow row, size_t outputs,
                     high += load8(feature + 8) * splat8(value)
             store8(scores + k, low)
             store8(scores + k + 8, high)
-    return length
-
-
-cdef inline void _add_long_entries(
-    const CodedWeights* coded, const uint32_t* payloads, SparseRow row, float* scores
-) noexcept nogil:
-    """For entries of 3 bytes."""
-    cdef size_t i
-    cdef uint32_t entry, number
-    cdef float value
-    for i in range(row.count):
-        value = 1 if row.values == NULL else row.values[i]
-        for number in range(payloads[row.offsets[i]] >> 8, payloads[row.offsets[i] + 2] >> 8):
-            memcpy(&entry, coded.entries + 3 * number, 4)
-            scores[entry >> 8 & 0xFFFF] += coded.weight_levels[entry & 0xFF] * value
-
-
-cdef inline void _add_gathered(
-    const CodedWeights* coded, const uint8_t* entries, const float* values, size_t count, float* scores
-) noexcept nogil:
-    cdef size_t i
-    cdef const float* levels = coded.weight_levels
-    if values == NULL:
-        for i in range(count):
-            scores[entries[2 * i + 1]] += levels[entries[2 * i]]
-    else:
-        for i in range(count):
-            scores[entries[2 * i + 1]] += levels[entries[2 * i]] * values[i]
-
-
-cdef inline void _add_short_entries(
-    const CodedWeights* coded, const uint32_t* payloads, SparseRow row, float* scores
-) noexcept nogil:
-    """For entries of 2 bytes. A loop over each feature's few would end unpredictably, so they are first copied
-    together, a fixed number at a time, and then added in one long loop."""
-    cdef uint8_t[2 * (GATHERED + COPIED)] entries
-    cdef float[GATHERED + COPIED] value_room
-    cdef float* values = NULL if row.values == NULL else &value_room[0]
-    cdef size_t i, k, first, stop, count = 0
-    for i in range(row.count):
-        first, stop = payloads[row.offsets[i]] >> 8, payloads[row.offsets[i] + 2] >> 8
-        while True:
-            memcpy(&entries[2 * count], coded.entries + 2 * first, 2 * COPIED)
-            if values != NULL:
-                for k in range(0, <size_t>COPIED, 8):
-                    store8(values + count + k, splat8(row.values[i]))
-            count += min(stop - first, <size_t>COPIED)
-            if unlikely(count >= GATHERED):
-                _add_gathered(coded, entries, values, count, scores)
-                count = 0
-            first += COPIED
-            if first >= stop:
-                break
-    _add_gathered(coded, entries, values, count, scores)
-
-
-cdef inline float sum_coded_weights(
-    const CodedWeights* coded, const uint32_t* payloads, SparseRow row, size_t outputs, float* scores
-) noexcept nogil:
-    """sum_weights for sparse 8-bit weights. `scores` needs room for any output that an entry could name."""
-    cdef size_t i, k
-    cdef uint32_t payload
-    cdef float value, length = 0
-    memset(scores, 0, 4 * (outputs + 1))
-    for i in range(row.count):
-        payload, value = payloads[row.offsets[i]], 1 if row.values == NULL else row.values[i]
-        prefetch(coded.entries + (payload >> 8) * coded.entry_bytes)
-        length += coded.scale_levels[payload & 0xFF] * value * value
-    if coded.entry_bytes == 2:
-        _add_short_entries(coded, payloads, row, scores)
-    else:
-        _add_long_entries(coded, payloads, row, scores)
-    for k in range(outputs):
-        scores[k] += scores[outputs]
     return length
 
 

@@ -12,7 +12,8 @@ from ..base.simd cimport (
 )
 from ..text.features cimport Featurizer, Row
 from .calibration cimport Calibration
-from .linear cimport CodedWeights, SparseRow, dot, row_factor, standardize, sum_coded_weights, sum_weights
+from .coded cimport CodedWeights, Span, sum_coded_weights
+from .linear cimport SparseRow, dot, row_factor, standardize, sum_weights
 from .lookup cimport FeatureTable, Slots, count_unknown, locate, probe
 
 import numpy as np
@@ -34,6 +35,7 @@ cdef struct Scratch:
     uint32_t* offsets
     float* scores
     float* vector
+    Span* spans
 
 
 cdef inline void _add_dense(const Weights* w, float* vector, float* scores) noexcept nogil:
@@ -68,7 +70,7 @@ cdef inline void _score(const Weights* w, const Row* row, Scratch scratch, bint 
     cdef float length
     if w.coded.entries != NULL:
         locate(w.slots, row.keys, row.count, scratch.offsets, avx2)
-        length = sum_coded_weights(&w.coded, payloads, sparse, w.outputs, scratch.scores)
+        length = sum_coded_weights(&w.coded, payloads, sparse, w.outputs, scratch.spans, scratch.scores, avx2)
     elif avx2 and w.outputs == 1 and row.values == NULL:
         length = _sum_triples(w.slots, row, scratch)
     else:
@@ -95,7 +97,7 @@ cdef portable_void _score_portable(const Weights* w, const Row* row, Scratch scr
 cdef class LinearKernel:
     """Scores rows with fixed weights. Any number of threads may share one.
 
-    `coded` is None, or the entries, weight levels and scale levels of sparse weights. The mean vector that
+    `coded` is None, or the entries, weight levels, scale levels and row size of sparse weights. The mean vector that
     `new_featurizer`'s results make goes through `dense`; or if that is None, it is added to the scores as it is.
     """
 
@@ -116,9 +118,9 @@ cdef class LinearKernel:
         w.slots, w.outputs, w.score_room, w.bias = table.layout, bias.shape[0], bias.shape[0] + 16, &bias[0]
         w.normalize, w.folded, w.scale = normalize, dense is None, scale
         if coded is not None:
-            entries, weight_levels, scale_levels = coded
+            entries, weight_levels, scale_levels, row_entries = coded
             w.coded = CodedWeights(
-                <const uint8_t*>&weight_levels[0], entries.shape[1], &weight_levels[0], &scale_levels[0]
+                <const uint8_t*>&weight_levels[0], entries.shape[1], row_entries, &weight_levels[0], &scale_levels[0]
             )
             w.score_room = max(w.score_room, <size_t>1 << 8 * (entries.shape[1] - 1))
             if entries.shape[0]:  # or else any memory will do
@@ -137,9 +139,11 @@ cdef class LinearKernel:
 
     cdef int _score_row(self, const Row* row, const float* vector, Buffer* memory, Scratch* scratch) except -1 nogil:
         cdef size_t i, score_room = self.weights.score_room, dimension = self.weights.dimension
-        scratch.offsets = <uint32_t*>reserve(memory, 4 * (row.count + 8 + score_room + dimension))
+        cdef size_t span_bytes = sizeof(Span) * (row.count + 1) if self.weights.coded.entries != NULL else 0
+        scratch.offsets = <uint32_t*>reserve(memory, 4 * (row.count + 8 + score_room + dimension) + span_bytes)
         scratch.scores = <float*>scratch.offsets + row.count + 8
         scratch.vector = scratch.scores + score_room
+        scratch.spans = <Span*>(scratch.vector + dimension)
         if vector != NULL:
             memcpy(scratch.vector, vector, 4 * dimension)
         else:
