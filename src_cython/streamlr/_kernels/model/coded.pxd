@@ -54,7 +54,9 @@ cdef inline void _add_rows(
             store8(scores + done + 8 * k, sums[k])
 
 
-cdef inline void _add_long_entries(const CodedWeights* coded, const Span* spans, size_t count, float* scores) noexcept nogil:
+cdef inline void _add_long_entries(
+    const CodedWeights* coded, const Span* spans, size_t count, float* scores
+) noexcept nogil:
     """For entries of 3 bytes."""
     cdef size_t i
     cdef uint32_t entry, number
@@ -73,7 +75,9 @@ cdef inline void _add_gathered(
         scores[entries[2 * i + 1]] += levels[entries[2 * i]] * values[i]
 
 
-cdef inline void _add_short_entries(const CodedWeights* coded, const Span* spans, size_t count, float* scores) noexcept nogil:
+cdef inline void _add_short_entries(
+    const CodedWeights* coded, const Span* spans, size_t count, float* scores
+) noexcept nogil:
     """For entries of 2 bytes. A loop over each feature's few would end unpredictably, so they are first copied
     together, a fixed number at a time, and then added in one long loop."""
     cdef uint8_t[2 * (GATHERED + COPIED)] entries
