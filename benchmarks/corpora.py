@@ -33,6 +33,7 @@ RECIPES: dict[str, tuple[list[str], int, Callable[[str], str]]] = {
     "reviews": (["yelp_polarity", "imdb"], 5, str),
     "short": (["sst2", "mr"], 100, str),
     "topics": (["20ng"], 5, str),
+    "languages": (["langid"], 8, str),
     "german": (["gnad_small"], 70, str),
     "cyrillic": (["imdb"], 2, lambda text: text.translate(_CYRILLIC)),
     "han": (["imdb"], 4, _in_han),
@@ -132,7 +133,7 @@ class Corpora:
 def generate(data: Path) -> None:
     """Write made-up sets of the usual names and shapes: words by Zipf's law, a few of which lean to a class."""
     shapes = {"yelp_polarity": (2, 26_000, 130), "imdb": (2, 25_000, 240), "sst2": (2, 4400, 20), "mr": (2, 5300, 21)}
-    shapes |= {"20ng": (20, 9400, 350), "gnad_small": (9, 500, 480)}
+    shapes |= {"20ng": (20, 9400, 350), "gnad_small": (9, 500, 480), "langid": (75, 8000, 25)}
     chance = np.random.default_rng(0)
     letters = np.array(list("etaoinshrdlucmfwypvbgk"))
     spellings = (

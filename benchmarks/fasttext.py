@@ -11,11 +11,10 @@ from typing import Any
 
 from benchmarks import measuring
 from benchmarks.corpora import Corpora, read_rows
-from benchmarks.measuring import STREAMLR, Measurement, measure
+from benchmarks.measuring import LANGUAGE_OPTIONS, STREAMLR, Measurement, measure
 
 _TEXT_BYTES = 210_000_000
 _FILTER = "-dim 100 -wordNgrams 2 -epoch 1 -lr 0.5"
-_LANGUAGES = "-dim 64 -minn 2 -maxn 5 -bucket 1000000 -minCount 5 -epoch 3 -lr 0.8"
 # It uses every core on a list. It is spared the writing of its answers.
 _FASTTEXT_NEW = """
 import sys, fasttext_new
@@ -69,7 +68,7 @@ class Files(Corpora):
                 reviews,
             ),
             "lid.176.ftz": (self.data / "fasttext/lid.176.ftz", mixed),
-            "75 labels, character n-grams": (self._model(program, "languages", shuffled, _LANGUAGES), mixed),
+            "75 labels, character n-grams": (self._model(program, "languages", shuffled, LANGUAGE_OPTIONS), mixed),
         }
 
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 STREAMLR = [str(Path(sys.executable).with_name("streamlr"))]
 VW = [sys.executable, "-m", "vowpalwabbit", "--quiet"]
+LANGUAGE_OPTIONS = "-dim 64 -minn 2 -maxn 5 -bucket 1000000 -minCount 5 -epoch 3 -lr 0.8"  # fastText's
 
 # A child's peak memory starts from its parent's, so a tiny process stands between.
 _LAUNCHER = """

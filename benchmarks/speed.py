@@ -12,7 +12,7 @@ from typing import Any
 
 from benchmarks import measuring
 from benchmarks.corpora import Corpora, generate, vw_labels
-from benchmarks.measuring import STREAMLR, Measurement, measure
+from benchmarks.measuring import LANGUAGE_OPTIONS, STREAMLR, Measurement, measure
 
 VW, FASTTEXT, OURS = "Vowpal Wabbit", "fastText", "streamlr"
 INSIDE = [sys.executable, "-m", "benchmarks.inside"]
@@ -42,6 +42,8 @@ class Bench:
         if program == VW:
             return measuring.vw_training(path(corpus, "vw"), model, classes, 4)
         options = ["-dim", 10 if classes < 20 else 32, "-wordNgrams", 2, "-epoch", 4, "-thread", 2, "-verbose", 0]
+        if corpus == "languages":
+            options = [*LANGUAGE_OPTIONS.split(), "-thread", 2, "-verbose", 0]
         return [self._fasttext, "supervised", "-input", path(corpus, "ft"), "-output", model.with_suffix(""), *options]
 
     def made(self, path: Path, command: Callable[[], list[Any]]) -> Path:
@@ -122,7 +124,7 @@ class Bench:
                 VW: self.training(VW, "reviews"),
             },
         )
-        for corpus in ("german", "cyrillic", "han"):
+        for corpus in ("languages", "german", "cyrillic", "han"):
             yield Job(
                 f"predict, {corpus}",
                 lambda c=corpus: {p: scoring(p, c) for p in (OURS, FASTTEXT)},
@@ -164,10 +166,6 @@ class Bench:
         yield Job(
             "predict, one line",
             lambda: {OURS: self._one_line(), "import numpy, click": [sys.executable, "-c", "import numpy, click"]},
-        )
-        yield Job(
-            "predict, two threads",
-            lambda: {name: [*scoring(OURS, "reviews"), "--threads", n] for name, n in ((OURS, 2), ("one thread", 1))},
         )
         for corpus in ("reviews", "short", "topics"):
             yield Job(
