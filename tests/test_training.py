@@ -132,6 +132,13 @@ def test_two_classes_drop_weak_ngrams_but_no_word(monkeypatch):
     assert accuracy(lean, test) > accuracy(full, test) - 0.01
 
 
+def test_repeated_rows_do_not_hide_how_many_words_are_rare(monkeypatch):
+    monkeypatch.setattr(defaults, "_SMALL_TEXT_BYTES", 0)
+    for vocabulary, expected in ((100, "0"), (100_000, "3-5")):
+        model = streamlr.train(topic_rows(300, vocabulary=vocabulary) * 8, calibrate=False, epochs=1)
+        assert model.describe()["options"]["char_ngrams"] == expected
+
+
 def test_plain_tf_idf_and_the_minimum_frequency():
     options = {"ngrams": 1, "term_value": "count", "idf": "plain", "supervised_weight": False, "min_df": 5}
     keys, scales, _ = twins.ngram_weights(streamlr.train(TOPICS, **options))

@@ -18,6 +18,7 @@ from streamlr.options import MAX_FLAT_LABELS, FeatureOptions, Recipe, size_in_by
 from streamlr.reading.labels import Targets
 from streamlr.system.parallel import ordered_map
 from streamlr.training.job import Job
+from streamlr.training.splitting import different_rows
 from streamlr.training.subsets import Listed, Subset
 from streamlr.training.survey import LabelTotals
 
@@ -34,8 +35,8 @@ _RATES = {"logistic": 1.4, "hinge": 0.2, "perceptron": 1.0, "squared": 0.25}
 _CLASS_SMOOTHING, _FEW_ROWS = 1.5, 10
 
 
-def _unknown_rate(job: Job) -> float:
-    """About what share of a new row's words the corpus lacks, from a sample.
+def _unknown_rate(job: Job, texts: float) -> float:
+    """About what share of a new row's words the corpus lacks, from a sample. It has so many different texts.
 
     In the sample that is the share of the words met once (Good and Turing). By Heaps's law the vocabulary grows as
     a power of the text, so the rate falls as that power less one, which is those words' share of the vocabulary.
@@ -43,7 +44,8 @@ def _unknown_rate(job: Job) -> float:
     corpus, words = job.corpus, TextFeatures(FeatureOptions(1, "0"), job.token_table)
     length = math.ceil(corpus.rows * _PROBE_BYTES / corpus.text_bytes / _PROBE_RUNS)
     starts = np.arange(_PROBE_RUNS) * corpus.rows // _PROBE_RUNS
-    rows = Listed(np.unique(np.minimum(starts[:, None] + np.arange(length), corpus.rows - 1)))
+    runs = Listed(np.unique(np.minimum(starts[:, None] + np.arange(length), corpus.rows - 1)))
+    rows = different_rows(corpus, runs, len(runs.numbers))  # a repeated row would make its words seem common
     keys = np.concatenate(
         list(corpus.map(lambda batch, _: words.featurizer().sparse(cast(Column, batch.features))[1], rows))
     )
@@ -51,7 +53,7 @@ def _unknown_rate(job: Job) -> float:
         return 0.0
     counts = np.unique(keys, return_counts=True)[1]
     once = np.count_nonzero(counts == 1)
-    return once / len(keys) * (corpus.rows / len(rows.numbers)) ** (once / len(counts) - 1)
+    return once / len(keys) * max(1, texts / len(rows.numbers)) ** (once / len(counts) - 1)
 
 
 def _epochs(rows_per_label: float) -> int:
@@ -103,7 +105,7 @@ def guess(given: Recipe, job: Job, subset: Subset) -> tuple[Recipe, list[dict[st
     )
     is_small = is_usual and text_bytes <= _SMALL_TEXT_BYTES
     wants_characters = is_small or (
-        is_usual and given.char_ngrams == "auto" and _unknown_rate(job) > _HIGH_UNKNOWN_RATE
+        is_usual and given.char_ngrams == "auto" and _unknown_rate(job, subset.order.texts) > _HIGH_UNKNOWN_RATE
     )
     is_plain_descent = given.l1 or given.l2 or not given.shuffle or given.loss == "squared"
     has_ngrams = text_bytes > 0 and (given.ngrams or given.char_range[0])

@@ -65,7 +65,7 @@ def all_rows(corpus: Corpus, seed: int) -> Subset:
     return Subset(corpus.rows, Order(seed, len(counted) / census_share, hashes, positions, is_needed))
 
 
-def different_rows(corpus: Corpus, subset: Subset, most: int) -> Listed:
+def different_rows(corpus: Corpus, subset: Subset | Listed, most: int) -> Listed:
     """One row of each different text of the subset, for up to so many texts, which are chosen at random."""
     hashes, numbers = np.empty(0, np.uint64), np.empty(0, np.int64)
     waiting: list[tuple[np.ndarray, np.ndarray]] = []
