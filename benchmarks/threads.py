@@ -21,14 +21,22 @@ print(time.thread_time())
 
 
 def _row(name: str, job: list[Any], output: Path) -> list[str]:
-    """Amdahl's law gives one serial share. Work that two cores overlap may still be one thread's, which gives another."""
+    """Work that two cores overlap may still be all one thread's, so that caps the gain as well as Amdahl's law."""
     measuring.warm(job)
     runs = [[measure([*STREAMLR, *job, "--threads", threads]).seconds for threads in (1, 2)] for _ in range(_RUNS)]
     one, two = map(statistics.median, zip(*runs, strict=True))
     measure([sys.executable, "-c", _MAIN_THREAD_SECONDS, *job, "--threads", 2], output)
     by_law, by_main_thread = max(0, 2 * two / one - 1), float(output.read_text()) / one
     gain = 1 / max(by_law + (1 - by_law) / _CORES, by_main_thread)
-    return [name, f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}", f"{by_law:.0%}", f"{by_main_thread:.0%}", f"{gain:.1f}"]
+    return [
+        name,
+        f"{one:.2f}",
+        f"{two:.2f}",
+        f"{one / two:.2f}",
+        f"{by_law:.0%}",
+        f"{by_main_thread:.0%}",
+        f"{gain:.1f}",
+    ]
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from streamlr.model.model import Model, load
     from streamlr.vectors.index import Vectors
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 __all__ = [
     "DataError",
     "GateError",

@@ -74,8 +74,6 @@ _EXCLUSIVE = [
     ("keep", "keep_all"),
     ("least_sure", "top_share"),
     ("least_sure", "threshold"),
-]
-_EXCLUSIVE += [
     ("top_share", "threshold"),
     *(("expected_value", name) for name in ("top_k", "probability_of", "threshold")),
 ]

@@ -1,6 +1,6 @@
 """What can go wrong, and the exit code for each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 
 class StreamlrError(Exception):
@@ -29,9 +29,18 @@ class GateError(StreamlrError):
     exit_code = 3
 
 
+def spelled_out(text: str) -> str:
+    """With an escape in place of each character that a terminal would obey."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def _harmless(message: str) -> str:
-    """A file's name may hold what a terminal would obey."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message)
+    return "\n".join(map(spelled_out, message.split("\n")))
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """Such as: a, b, c, ..."""
+    return ", ".join([*names[:most], "..."] if len(names) > most else names)
 
 
 def describe(error: BaseException) -> str:

@@ -22,8 +22,14 @@ if TYPE_CHECKING:
     from streamlr.vectors.index import Vectors
 
 _TOKEN_TABLE = 1
-_RECIPE = {"text_edges": False, "ngram_weight": 1.0, "vector_weight": 0.4, "one_vs_rest": False, "dropout": 0.0}
-_RECIPE |= {"tree": False}
+_RECIPE = {
+    "text_edges": False,
+    "ngram_weight": 1.0,
+    "vector_weight": 0.4,
+    "one_vs_rest": False,
+    "dropout": 0.0,
+    "tree": False,
+}
 INDEX_FACTS = {"token_table": _TOKEN_TABLE}  # the sections of an index have not changed
 
 
@@ -39,7 +45,8 @@ def _weights(sections: Sections, features: int, outputs: int) -> np.ndarray:
 
 def _store(sections: Sections, outputs: int) -> DenseStore:
     keys = sections.array("keys", np.uint32, (None,))
-    scales, weights = sections.array("scales", np.float32, (len(keys),)), _weights(sections, len(keys), outputs)
+    scales = sections.array("scales", np.float32, (len(keys),))
+    weights = _weights(sections, len(keys), outputs)
     expect_finite(scales, weights)
     frequencies = np.exp2(sections.array("frequency_codes", np.uint8, (len(keys),)) / 6)
     runs = (
@@ -58,7 +65,8 @@ def _layout(reading: dict[str, Any]) -> Layout:
 
 def model_data(sections: Sections, vectors: "Vectors | None") -> ModelData:
     facts = sections.facts
-    labels, recipe = list(facts["labels"]), Recipe.take(_RECIPE | facts["recipe"])
+    labels = list(facts["labels"])
+    recipe = Recipe.take(_RECIPE | facts["recipe"])
     head = head_type(recipe, len(labels))(labels)
     outputs = head.outputs
     head = type(head)(labels, Calibration(np.full(outputs, 1 / facts["temperature"]), np.zeros(outputs)))

@@ -12,8 +12,17 @@ from streamlr.errors import OptionError
 from streamlr.values import Value
 
 FORMATS = ("tsv", "csv", "jsonl", "json", "parquet", "excel", "fasttext", "text", "documents", "dense", "npy")
-METRICS: tuple[str, ...] = ("accuracy", "macro-f1", "micro-f1", "average-precision", "roc-auc", "log-loss")
-METRICS += ("precision-at-1", "precision-at-5", "rmse")
+METRICS = (
+    "accuracy",
+    "macro-f1",
+    "micro-f1",
+    "average-precision",
+    "roc-auc",
+    "log-loss",
+    "precision-at-1",
+    "precision-at-5",
+    "rmse",
+)
 MAX_COLUMNS = 100_000
 MAX_LABELS, MAX_FLAT_LABELS = 200_000, 10_000
 SHORTLIST = 100  # the labels that a tree gives for a row

@@ -31,7 +31,8 @@ def mean_interval(total: float, total_of_squares: float, count: int) -> list[flo
 
 def mcnemar(only_first: int, only_second: int) -> float:
     """The exact two-sided binomial test on the rows where just one model is right."""
-    fewer, total = min(only_first, only_second), only_first + only_second
+    fewer = min(only_first, only_second)
+    total = only_first + only_second
     if total - 2 * fewer <= 1:
         return 1.0
     # The tail is summed from its largest term outwards, relative to that term, so nothing overflows.

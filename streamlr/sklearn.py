@@ -97,18 +97,22 @@ class TextClassifier(ClassifierMixin, _TakesText):
             }
         columns = [np.array(names, object)[np.searchsorted(classes, y)], _texts(X)]
         if weights is not None:
-            columns, options["weight_column"] = [*columns, np.asarray(weights, float)], "weight"
+            columns = [*columns, np.asarray(weights, float)]
+            options["weight_column"] = "weight"
         with naming_keywords():
             self.model_: Model = train_with_labels(zip(*columns, strict=True), options, names)
-        self.classes_, self._columns = classes, np.array([self.model_.labels.index(name) for name in names])
+        self.classes_ = classes
+        self._columns = np.array([self.model_.labels.index(name) for name in names])
         return self
 
     def _train_multi_label(self, X: Any, marks: np.ndarray, weights: Any) -> Self:
         check_consistent_length(X if hasattr(X, "__len__") else None, marks, weights)
-        options, names = self.get_params(deep=False) | {"multi_label": True}, list(map(str, range(marks.shape[1])))
+        options = self.get_params(deep=False) | {"multi_label": True}
+        names = list(map(str, range(marks.shape[1])))
         columns = [(np.flatnonzero(row).tolist() for row in marks), _texts(X)]
         if weights is not None:
-            columns, options["weight_column"] = [*columns, iter(np.asarray(weights, float))], "weight"
+            columns = [*columns, iter(np.asarray(weights, float))]
+            options["weight_column"] = "weight"
         with naming_keywords():
             self.model_ = train_with_labels(zip(*columns, strict=True), options, names)
         self.classes_ = self._columns = np.arange(len(names))
@@ -123,7 +127,8 @@ class TextClassifier(ClassifierMixin, _TakesText):
 
     def partial_fit(self, X: Iterable[str], y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """One more epoch, or `epochs`, on these rows. The first call needs `classes` if y lacks some."""
-        y, options = column_or_1d(y, warn=True), self.get_params(deep=False)
+        y = column_or_1d(y, warn=True)
+        options = self.get_params(deep=False)
         # One batch says too little about the classes for the supervised weight, or for calibration.
         options |= {"epochs": options["epochs"] or 1, "supervised_weight": False, "calibrate": False}
         options["exact_weights"] = options["max_size"] is None  # or each call would round the weights again

@@ -36,7 +36,8 @@ from streamlr.vectors.index import Vectors
 
 _LABELS = ("0", "1")
 _RECIPE = Recipe(ngrams=0, char_ngrams="0", bias_rate=1.0, shuffle=False, standardize=False)
-_HEAD, _FEATURES = TwoClasses(_LABELS), TextFeatures(_RECIPE, token_table(NEWEST_TABLE))
+_HEAD = TwoClasses(_LABELS)
+_FEATURES = TextFeatures(_RECIPE, token_table(NEWEST_TABLE))
 _NO_KEYS = np.empty(0, np.uint32)
 
 
@@ -89,7 +90,8 @@ def _descend(
     sets: list[TrainingSet], dimension: int, epochs: int, rate: float, measures: bool
 ) -> tuple[FlatScorer, list[dict[str, float]]]:
     """Train on the first set. The curves are the losses of both, from epoch 0."""
-    learner, curves = Learner(_RECIPE, _HEAD, np.empty(0, np.float32), dimension), []
+    learner = Learner(_RECIPE, _HEAD, np.empty(0, np.float32), dimension)
+    curves = []
     for epoch in range(epochs + 1):
         if epoch:
             sets[0].learn(learner, epoch, rate, rate, lambda rows: None)

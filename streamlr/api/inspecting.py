@@ -23,11 +23,14 @@ _MOST_LABELS_OF_A_TREE = 100
 @public("preview")
 def preview(source: Any, model: Model | PathName | None = None, **options: "Unpack[keywords.Preview]") -> PreviewResult:
     """How the source would be read, from its first rows; with `model`, as that model's commands would read it."""
-    wanted, reading = PreviewOptions.take(dict(options)), InputOptions.take(dict(options))
-    request, is_multi_label = Request(reading), reading.implies_multi_label
+    wanted = PreviewOptions.take(dict(options))
+    reading = InputOptions.take(dict(options))
+    request = Request(reading)
+    is_multi_label = reading.implies_multi_label
     if model is not None:
         model = model if isinstance(model, Model) else load(model)
-        request, is_multi_label = model.request(reading), model.head.targets is Targets.SEVERAL_LABELS
+        request = model.request(reading)
+        is_multi_label = model.head.targets is Targets.SEVERAL_LABELS
     if wanted.multi_label is not None:
         is_multi_label = wanted.multi_label
     return PreviewResult(

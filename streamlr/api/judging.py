@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from streamlr.commands import ComparisonOptions, EvaluationOptions, MetricGates
 from streamlr.display.evaluation import ComparisonResult, EvaluationResult
+from streamlr.errors import first_few
 from streamlr.evaluation import evaluate as evaluating
 from streamlr.evaluation.named_metrics import expect_gates, value_of
 from streamlr.gates import enforce
@@ -35,7 +36,9 @@ def evaluate(
     model: Model, source: Any, options: dict[str, Any], show: Callable[[Any], None] | None = None
 ) -> EvaluationResult:
     """`show` gets the result even if a gate then fails."""
-    wanted, gates, paths = EvaluationOptions.take(options), MetricGates.take(options), paths_of(source) or []
+    wanted = EvaluationOptions.take(options)
+    gates = MetricGates.take(options)
+    paths = paths_of(source) or []
     refuse_overwriting([wanted.report], paths)
     expect_gates(model.head, gates)
     if wanted.report:
@@ -50,7 +53,7 @@ def evaluate(
         if page:
             from streamlr.display.report import report_page
 
-            sources = ", ".join(map(os.path.basename, paths[:5])) + ", ..." * (len(paths) > 5) or "rows in memory"
+            sources = first_few([os.path.basename(path) for path in paths], 5) or "rows in memory"
             page.write(report_page(model, os.path.basename(model.path or "model"), sources, result))
     if wanted.plots:
         _save_plots(result, wanted.plots)

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 def _model_file(source: Any, output: PathName | None, options: dict[str, Any]) -> Any:
     """It is opened before the work, which may be long. The --init model may be the output, since it is read first."""
-    vectors, checkpoint = options.get("vectors"), options.get("checkpoint")
+    vectors = options.get("vectors")
+    checkpoint = options.get("checkpoint")
     read = [*(paths_of(source) or ()), *(paths_of(options.get("valid")) or ()), getattr(vectors, "path", vectors)]
     refuse_overwriting([output, checkpoint], read)
     if checkpoint:

@@ -38,7 +38,9 @@ def option(*declarations: str, **settings: Any) -> Decorator:
 
 def _click_option(entry: Field[Any]) -> Decorator:
     """One that is not given arrives as None, so that its class supplies the default."""
-    kind, metavar, name = entry.metadata["kind"], entry.metadata["metavar"], flag(entry.name)
+    kind = entry.metadata["kind"]
+    metavar = entry.metadata["metavar"]
+    name = flag(entry.name)
     settings: dict[str, Any] = {"help": help_of(entry), "metavar": metavar, "default": None}
     if kind is bool:
         name += "" if entry.default is False else f"/--no-{name[2:]}"

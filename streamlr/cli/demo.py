@@ -34,8 +34,9 @@ Real word vectors help on small data:
 
 def _refuse_others_files(samples: dict[str, str]) -> None:
     """The demo may run again where it ran before, but must never replace a user's file."""
-    is_ours = all(os.path.isfile(name) and Path(name).read_bytes() == text.encode() for name, text in samples.items())
-    for name in () if is_ours else [*samples, *(step.split()[-1] for step in _STEPS)]:
+    if all(os.path.isfile(name) and Path(name).read_bytes() == text.encode() for name, text in samples.items()):
+        return
+    for name in [*samples, *(step.split()[-1] for step in _STEPS)]:
         if os.path.lexists(name):
             raise StreamlrError(f"{os.path.abspath(name)} exists; give the demo an empty folder")
 
@@ -57,7 +58,8 @@ def demo(folder: str | None) -> None:
             click.echo(f"\n$ streamlr {step}")
             app.main(step.split(), "streamlr", standalone_mode=False)
             if step.startswith("predict"):
-                scores, rows = Path("scores.tsv").read_text().splitlines(), samples["test.tsv"].splitlines()
+                scores = Path("scores.tsv").read_text().splitlines()
+                rows = samples["test.tsv"].splitlines()
                 for score, row in zip(scores[:3], rows, strict=False):
                     click.echo(f"{score}\t{row.partition(chr(9))[2]}")
     click.echo(_ON_REAL_FILES)

@@ -30,7 +30,9 @@ def featurize(inputs: tuple[str, ...], output: str, hash_bits: int, vectors: str
     """Write each record's features: its mean vector to .tsv or .npy, or its n-grams too to .svm."""
     if featurizing.output_kind(output) != "svm" and (options["ngrams"] or options["char_ngrams"] not in (None, "0")):
         raise OptionError("n-grams are sparse, so they go to a .svm file; .tsv and .npy hold the mean vectors")
-    features, reading, run = FeatureOptions.take(options), InputOptions.take(options), RunOptions.take(options)
+    features = FeatureOptions.take(options)
+    reading = InputOptions.take(options)
+    run = RunOptions.take(options)
     refuse_overwriting([output, labels_path(output)], [vectors, *(paths_of(inputs) or ())])
     rows = featurizing.featurize(inputs, output, open_vectors(vectors), features, hash_bits, reading, run)
     common.tell(f"Wrote {rows:,} rows to {output}.")

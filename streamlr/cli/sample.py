@@ -20,7 +20,8 @@ _QUEUES = {
     "bugs": "crash screen button update app payment",
 }
 _COMPLAINTS = ["Something is wrong with my {} and the {}.", "Please look at the {}; the {} too.", "My {} is missing."]
-_INSULTS, _BANTER = "idiot moron clown loser liar", "friend genius clown neighbour chef legend"
+_INSULTS = "idiot moron clown loser liar"
+_BANTER = "friend genius clown neighbour chef legend"
 
 
 def _review(label: str, chance: random.Random) -> str:

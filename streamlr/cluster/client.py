@@ -80,7 +80,8 @@ class Cluster:
     def _count_threads(self) -> int:
         """The workers' threads, asked for now and then, since a cluster grows and shrinks."""
         if time.monotonic() - self._counted_at >= _POLL_SECONDS:
-            self._threads, self._counted_at = sum(self._client.nthreads().values()), time.monotonic()
+            self._threads = sum(self._client.nthreads().values())
+            self._counted_at = time.monotonic()
         return self._threads
 
     def _outcomes(self, task_path: str, items: Sequence[Any]) -> Iterator[str | Exception]:

@@ -3,7 +3,8 @@
 from importlib.util import find_spec
 from typing import Any
 
-from streamlr.display.results import Block, Result, Table, Verbatim, as_html
+from streamlr.display.results import Element, Grid, Result, Verbatim, as_html
+from streamlr.errors import first_few
 from streamlr.evaluation.evaluate import Evaluation
 from streamlr.heads.metrics import TOP_COUNTS
 from streamlr.system.terminal import Rows
@@ -33,14 +34,15 @@ def _label_rows(metrics: dict[str, Any]) -> Rows:
     if unanswered := metrics.get("unanswered"):
         rows.append(("below the thresholds", unanswered, "counted as errors"))
     if unseen := metrics["unseen_labels"]:
-        remark = f"counted as errors; training had no {', '.join(list(unseen)[:3])}" + ", ..." * (len(unseen) > 3)
+        remark = f"counted as errors; training had no {first_few(list(unseen), 3)}"
         rows.append(("unseen labels", sum(unseen.values()), remark))
     return [row for row in rows if row[1] is not None]
 
 
 def headline_rows(metrics: dict[str, Any]) -> Rows:
     """Whichever metrics the model's head gave."""
-    skipped, accuracy = metrics["rows_skipped"], (metrics["accuracy"], _interval(metrics["accuracy_interval"]))
+    skipped = metrics["rows_skipped"]
+    accuracy = (metrics["accuracy"], _interval(metrics["accuracy_interval"]))
     rows: Rows = [("rows", metrics["rows"], f"{skipped:,} more skipped" if skipped else "")]
     if "rmse" in metrics:
         rows.append(("RMSE", metrics["rmse"], f"always guessing the mean gives {metrics['baseline_rmse']:.4f}"))
@@ -62,9 +64,19 @@ def headline_rows(metrics: dict[str, Any]) -> Rows:
     return rows + _label_rows(metrics)
 
 
-def label_blocks(metrics: dict[str, Any], most: int = _MOST_LABELS) -> list[Block]:
+def _threshold_rows(label: str, metrics: dict[str, Any]) -> Rows:
+    rows: Rows = []
+    for goal in ("precision", "recall"):
+        if point := metrics.get(f"at_{goal}"):
+            rows.append((label, goal, f"{point['threshold']:.6g}", point["precision"], point["recall"]))
+        elif f"at_{goal}" in metrics:
+            rows.append((label, goal, "out of reach", None, None))
+    return rows
+
+
+def label_elements(metrics: dict[str, Any], most: int = _MOST_LABELS) -> list[Element]:
     """The worst labels first. Of more than `most`, only those and the commonest."""
-    classes, blocks = metrics["classes"], list[Block]()
+    classes, elements = metrics["classes"], list[Element]()
     columns = _CLASS_METRICS | ({} if metrics["limits"] else _RANKED_METRICS)
     labels = sorted(
         metrics["labels"],
@@ -74,49 +86,37 @@ def label_blocks(metrics: dict[str, Any], most: int = _MOST_LABELS) -> list[Bloc
     def rows(heading: str, labels: list[str]) -> Rows:
         return [(heading, *columns.values()), *((label, *map(classes[label].get, columns)) for label in labels)]
 
-    last = rows("label", labels) if len(labels) <= most else []
-    if not last:
-        blocks.append(Table(rows(f"worst of {len(labels):,} labels", labels[:_WORST])))
-        last = rows(
-            "commonest others", sorted(labels[_WORST:], key=lambda label: -classes[label]["support"])[:_COMMONEST]
-        )
+    if len(labels) <= most:
+        last = rows("label", labels)
+    else:
+        elements.append(Grid(rows(f"worst of {len(labels):,} labels", labels[:_WORST])))
+        commonest = sorted(labels[_WORST:], key=lambda label: -classes[label]["support"])
+        last = rows("commonest others", commonest[:_COMMONEST])
     last += [(f"{kind} average", *map(metrics[kind].get, ("precision", "recall", "f1"))) for kind in ("macro", "micro")]
-    found = [
-        (
-            label,
-            name[3:],
-            *(
-                (f"{point['threshold']:.6g}", point["precision"], point["recall"])
-                if point
-                else ("out of reach", None, None)
-            ),
-        )
-        for label in labels
-        for name, point in classes[label].items()
-        if name in ("at_precision", "at_recall")
-    ]
-    heading = "label", "for the wanted", "threshold", "precision", "recall"
-    return [*blocks, Table(last), *([Table([heading, *found])] if found else [])]
+    elements.append(Grid(last))
+    if found := [row for label in labels for row in _threshold_rows(label, classes[label])]:
+        elements.append(Grid([("label", "for the wanted", "threshold", "precision", "recall"), *found]))
+    return elements
 
 
-def coverage_table(metrics: dict[str, Any]) -> Table:
+def coverage_table(metrics: dict[str, Any]) -> Grid:
     rows = [
         (f"{entry['threshold']:.2f}", entry["rows"], entry["share"], entry["accuracy"])
         for entry, following in zip(metrics["coverage"], [*metrics["coverage"][1:], {"rows": 0}], strict=True)
         if entry["rows"] > following["rows"]
     ]
-    return Table([("threshold", "rows handled", "share", "accuracy"), *rows])
+    return Grid([("threshold", "rows handled", "share", "accuracy"), *rows])
 
 
-def confusion_blocks(metrics: dict[str, Any]) -> list[Block]:
+def confusion_elements(metrics: dict[str, Any]) -> list[Element]:
     """The whole matrix if it is small, and else its largest mistakes."""
     if "top_confusions" not in metrics:
         return []
     if len(labels := metrics["labels"]) <= _WIDEST_MATRIX:
         rows = ((label, *row) for label, row in zip(labels, metrics["confusion"], strict=True))
-        return [Table([("true \\ predicted", *labels), *rows])]
+        return [Grid([("true \\ predicted", *labels), *rows])]
     mistakes = [tuple(entry.values()) for entry in metrics["top_confusions"][:10]]
-    return [Table([("true", "mistaken for", "rows"), *mistakes])] if mistakes else []
+    return [Grid([("true", "mistaken for", "rows"), *mistakes])] if mistakes else []
 
 
 class EvaluationResult(Result):
@@ -125,14 +125,16 @@ class EvaluationResult(Result):
     def __init__(self, evaluation: Evaluation, history: list[dict[str, float]]) -> None:
         super().__init__(evaluation.metrics)
         self._curves = {label: entry.pop("curve", None) for label, entry in self.get("classes", {}).items()}
-        self.mistakes, self._points, self._history = evaluation.mistakes, evaluation.points, history
+        self.mistakes = evaluation.mistakes
+        self._points = evaluation.points
+        self._history = history
 
-    def blocks(self) -> list[Block]:
-        blocks: list[Block] = [Table(headline_rows(self), has_heading=False)]
+    def elements(self) -> list[Element]:
+        elements: list[Element] = [Grid(headline_rows(self), has_heading=False)]
         if "classes" not in self:
-            return blocks
-        blocks += [*label_blocks(self), *confusion_blocks(self), coverage_table(self)]
-        return [*blocks, self["limits"]] if self["limits"] else blocks
+            return elements
+        elements += [*label_elements(self), *confusion_elements(self), coverage_table(self)]
+        return [*elements, self["limits"]] if self["limits"] else elements
 
     def records(self) -> list[dict[str, Any]]:
         if "classes" not in self:
@@ -153,7 +155,7 @@ class EvaluationResult(Result):
             return super()._repr_html_()
         from streamlr.display.plots import html_images
 
-        return as_html([*self.blocks(), Verbatim("", html_images(self.plots()))])
+        return as_html([*self.elements(), Verbatim("", html_images(self.plots()))])
 
 
 class ComparisonResult(Result):
@@ -162,13 +164,16 @@ class ComparisonResult(Result):
     def records(self) -> list[dict[str, Any]]:
         return self["pairs"]
 
-    def blocks(self) -> list[Block]:
-        is_accuracy, models = self["metric"] == "accuracy", self["models"]
+    def elements(self) -> list[Element]:
+        is_accuracy = self["metric"] == "accuracy"
+        models = self["models"]
         heading = self["metric"].replace("-", " ")
         if self["positive"] is not None and self["metric"] in ("average-precision", "roc-auc"):
             heading += f" for {self['positive']}"
-        rows = ((one["model"], one["value"], _interval(one["accuracy_interval"]) * is_accuracy) for one in models)
-        blocks: list[Block] = [Table([("model", heading, ""), *rows])]
+        rows = (
+            (one["model"], one["value"], _interval(one["accuracy_interval"]) if is_accuracy else "") for one in models
+        )
+        elements: list[Element] = [Grid([("model", heading, ""), *rows])]
         tests = {"McNemar": "mcnemar_p"} if is_accuracy else {}
         tests |= {"paired bootstrap": "bootstrap_p", "permutation": "permutation_p"}
         for pair in self["pairs"]:
@@ -177,5 +182,5 @@ class ComparisonResult(Result):
                 text += f" Only the first is right on {pair['only_first_right']:,} of {self['rows']:,} rows,"
                 text += f" and only the second on {pair['only_second_right']:,}."
             p_values = ((name, f"{pair[key]:.3g}", f"{pair[key + '_adjusted']:.3g}") for name, key in tests.items())
-            blocks += [text, Table([("test", "p", "corrected p"), *p_values])]
-        return blocks
+            elements += [text, Grid([("test", "p", "corrected p"), *p_values])]
+        return elements

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from html import escape
 from typing import Any
 
-from streamlr.display.results import Block, Result, Table, Verbatim
+from streamlr.display.results import Element, Grid, Result, Verbatim
 from streamlr.display.training import training_summary
+from streamlr.errors import first_few
 from streamlr.options import Recipe
 from streamlr.system.terminal import Rows, printable, shortened, table, terminal_width
 
@@ -23,7 +24,9 @@ def _painted(
 ) -> str:
     """`paint` gets each word that counts, with its share as a part of the largest."""
     words = [word for word in words if word["end"] <= len(text)]
-    largest, pieces, written = max((abs(word["share"]) for word in words), default=0) or 1, [], 0
+    largest = max((abs(word["share"]) for word in words), default=0) or 1
+    pieces = []
+    written = 0
     for word in words:
         if abs(word["share"]) > _FAINTEST_SHARE * largest and word["start"] >= written:
             pieces += [
@@ -64,23 +67,26 @@ class ExplanationResult(Result):
     def records(self) -> list[dict[str, Any]]:
         return self["words"]
 
-    def blocks(self) -> list[Block]:
-        text, shares = shortened(self._text, _LONGEST_SENTENCE), dict[str, float]()
+    def elements(self) -> list[Element]:
+        text = shortened(self._text, _LONGEST_SENTENCE)
+        shares = dict[str, float]()
         for word in self["words"]:
             shares[word["word"]] = shares.get(word["word"], 0) + word["share"]
         ranked = sorted(shares.items(), key=lambda pair: -abs(pair[1]))
         rows: Rows = [("word", "share"), *ranked[: self._top]]
         if rest := ranked[self._top :]:
             rows.append((f"({len(rest):,} more)", sum(share for _, share in rest)))
-        blocks: list[Block] = (
+        elements: list[Element] = (
             [] if self["label"] is None else [f"{self['label']}, with probability {self['probability']:.6f}"]
         )
-        blocks.append(Verbatim(_coloured(text, self["words"]), f'<p dir="auto">{highlighted(text, self["words"])}</p>'))
-        blocks.append(Table([*rows, ("(bias)", self["bias"]), ("score", self["score"])]))
+        elements.append(
+            Verbatim(_coloured(text, self["words"]), f'<p dir="auto">{highlighted(text, self["words"])}</p>')
+        )
+        elements.append(Grid([*rows, ("(bias)", self["bias"]), ("score", self["score"])]))
         if flip := self["flip"]:
             doubt = "" if flip["fewest"] else " (fewer might do)"
-            blocks.append(f"Without these it would be {flip['label']}: {', '.join(flip['remove'])}{doubt}")
-        return blocks
+            elements.append(f"Without these it would be {flip['label']}: {', '.join(flip['remove'])}{doubt}")
+        return elements
 
 
 class StrongestResult(Result):
@@ -89,23 +95,23 @@ class StrongestResult(Result):
     def records(self) -> list[dict[str, Any]]:
         return [{"label": label} | entry for label, entries in self.items() for entry in entries]
 
-    def blocks(self) -> list[Block]:
+    def elements(self) -> list[Element]:
         if len(self) > _MOST_LABELS:
             return [feature_table(self)]
         return [
-            Table([(label, "weight"), *(("  " + e["feature"], e["weight"]) for e in entries)])
+            Grid([(label, "weight"), *(("  " + e["feature"], e["weight"]) for e in entries)])
             for label, entries in self.items()
         ]
 
 
-def feature_table(features: dict[str, list[dict[str, Any]]]) -> Table:
+def feature_table(features: dict[str, list[dict[str, Any]]]) -> Grid:
     """A line for each label."""
     rows = (
         (label, " \u00b7 ".join(entry["feature"] for entry in entries))
         for label, entries in features.items()
         if entries
     )
-    return Table([("label", "strongest features"), *rows])
+    return Grid([("label", "strongest features"), *rows])
 
 
 class PreviewResult(Result):
@@ -114,7 +120,7 @@ class PreviewResult(Result):
     def records(self) -> list[dict[str, Any]]:
         return self["rows"]
 
-    def blocks(self) -> list[Block]:
+    def elements(self) -> list[Element]:
         if not self["rows"]:
             return ["There are no rows."]
         facts: Rows = [(name.replace("_", " "), str(self[name])) for name in _FORMAT_FACTS if self.get(name)]
@@ -129,10 +135,10 @@ class PreviewResult(Result):
             )
             for row in self["rows"]
         )
-        blocks: list[Block] = [Table(facts, has_heading=False), Table([("place", "labels", "text"), *rows])]
+        elements: list[Element] = [Grid(facts, has_heading=False), Grid([("place", "labels", "text"), *rows])]
         if problem := self["label_problem"]:
-            blocks.append(Verbatim("For training: " + "\n".join(map(printable, problem.split("\n")))))
-        return blocks
+            elements.append(Verbatim("For training: " + "\n".join(map(printable, problem.split("\n")))))
+        return elements
 
 
 def description(facts: dict[str, Any]) -> str:
@@ -140,7 +146,7 @@ def description(facts: dict[str, Any]) -> str:
     rows: Rows = [(name.replace("_", " "), printable(value)) for name, value in facts.items() if name not in nested]
     if facts["kind"] == "index":
         return table(rows)
-    rows.append(("labels", ", ".join(facts["labels"][:30]) + ", ..." * (len(facts["labels"]) > 30) or None))
+    rows.append(("labels", first_few(facts["labels"], _MOST_LABELS) or None))
     if facts["options"] is None:
         origin = f"Converted from a model that was trained on {facts['training']['rows']:,} rows."
         return f"{table(rows, terminal_width())}\n\n{origin}"

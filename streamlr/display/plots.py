@@ -31,7 +31,8 @@ def _axes(title: str, x: str, y: str, size: tuple[float, float] = (6.0, 4.8)) ->
 
 def _legend(axes: Any, named: list[tuple[Any, str]]) -> Figure:
     # Given explicitly, or a label that starts with an underscore would be left out.
-    lines, names = [line for line, _ in named], [name for _, name in named]
+    lines = [line for line, _ in named]
+    names = [name for _, name in named]
     columns = 1 if max(map(len, names), default=0) > 32 else 2
     axes.figure.legend(lines, names, loc="outside lower center", ncols=columns, frameon=False, fontsize="small")
     axes.grid(alpha=0.25)
@@ -53,7 +54,8 @@ def loss_curves(runs: dict[str, list[dict[str, float]]]) -> Figure:
 
 
 def precision_recall(metrics: dict[str, Any], curves: dict[str, Any]) -> Figure:
-    axes, named = _axes("Precision and recall", "recall", "precision"), []
+    axes = _axes("Precision and recall", "recall", "precision")
+    named = []
     classes = {label: entry for label, entry in metrics["classes"].items() if curves.get(label)}
     ranked = sorted(classes, key=lambda label: classes[label]["average_precision"])
     is_crowded = len(classes) > _MOST_NAMED_CURVES
@@ -62,15 +64,17 @@ def precision_recall(metrics: dict[str, Any], curves: dict[str, Any]) -> Figure:
         is_named = not is_crowded or label in ranked[:5]
         style = {} if is_named else {"color": "0.75", "linewidth": 0.6}
         line = axes.step(np.append(0, recall), np.append(precision[0], precision), **style)[0]
-        named += [(line, f"{_literal(label)} ({classes[label]['average_precision']:.3f})")] * is_named
-    axes.set(
-        xlim=(0, 1.01), ylim=(0, 1.02), title="Precision and recall" + ", the five weakest labels named" * is_crowded
-    )
+        if is_named:
+            named.append((line, f"{_literal(label)} ({classes[label]['average_precision']:.3f})"))
+    axes.set(xlim=(0, 1.01), ylim=(0, 1.02))
+    if is_crowded:
+        axes.set_title("Precision and recall, the five weakest labels named")
     return _legend(axes, named)
 
 
 def reliability(metrics: dict[str, Any]) -> Figure:
-    axes, bins = _axes("Reliability", "probability given", "share that was right"), metrics["calibration"]["bins"]
+    axes = _axes("Reliability", "probability given", "share that was right")
+    bins = metrics["calibration"]["bins"]
     confidence, accuracy, rows = (
         np.array([entry[key] for entry in bins]) for key in ("confidence", "accuracy", "rows")
     )
@@ -82,7 +86,8 @@ def reliability(metrics: dict[str, Any]) -> Figure:
 
 
 def confusion(metrics: dict[str, Any]) -> Figure:
-    counts, labels = np.array(metrics["confusion"]), list(map(_literal, metrics["labels"]))
+    counts = np.array(metrics["confusion"])
+    labels = list(map(_literal, metrics["labels"]))
     size = (6.0, 4.4) if len(labels) <= 6 else (min(5.5 + len(labels) / 9, 22),) * 2
     axes = _axes("Confusion, as a share of each true label", "predicted", "true", size)
     shares = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))
@@ -91,7 +96,7 @@ def confusion(metrics: dict[str, Any]) -> Figure:
     axes.figure.colorbar(image, shrink=0.6).set_ticks(np.sqrt(ticks), labels=[f"{tick:.0%}" for tick in ticks])
     if len(labels) <= _MOST_NAMED_CLASSES:
         font = 10 if len(labels) <= 12 else 7
-        axes.set_xticks(range(len(labels)), labels, rotation=90 * (sum(map(len, labels)) > 30), fontsize=font)
+        axes.set_xticks(range(len(labels)), labels, rotation=90 if sum(map(len, labels)) > 30 else 0, fontsize=font)
         axes.set_yticks(range(len(labels)), labels, fontsize=font)
     if len(labels) <= 12:
         for (row, column), count in np.ndenumerate(counts):
@@ -101,11 +106,11 @@ def confusion(metrics: dict[str, Any]) -> Figure:
 
 
 def predicted_against_true(points: np.ndarray) -> Figure:
-    axes, (true, predicted) = _axes("Predicted against true", "true", "predicted"), points.T
+    axes = _axes("Predicted against true", "true", "predicted")
+    true, predicted = points.T
     levels = np.unique(true)
-    spread = (
-        np.diff(levels).min() * 0.3 if 1 < len(levels) <= 30 else 0
-    )  # or the points of a level would hide each other
+    # Without it, the points of a level would hide each other.
+    spread = np.diff(levels).min() * 0.3 if 1 < len(levels) <= 30 else 0
     shown = true + spread * np.random.default_rng(0).uniform(-1, 1, len(true))
     dots = axes.scatter(shown, predicted, s=6, alpha=min(1, 0.15 + 100 / len(true)), linewidths=0, rasterized=True)
     ideal = axes.plot(levels[[0, -1]], levels[[0, -1]], color="0.4", linestyle="--")[0]

@@ -6,7 +6,7 @@ from importlib.resources import files
 from streamlr.display import evaluation as tables
 from streamlr.display.inspection import feature_table, highlighted
 from streamlr.display.plots import html_images
-from streamlr.display.results import Table, as_html
+from streamlr.display.results import Grid, as_html
 from streamlr.evaluation.evaluate import Mistake
 from streamlr.model.explaining import Explanation, strongest
 from streamlr.model.model import Model
@@ -17,7 +17,7 @@ _MOST_LABELS = 100
 
 def _mistakes(model: Model, mistakes: list[Mistake]) -> str:
     towards = "the wrong label" if model.head.labels else "a higher number"
-    blocks = [
+    elements = [
         f'<p class="aside">Words that pushed <span class="for">towards {towards}</span> '
         'and <span class="against">away from it</span>.</p>'
     ]
@@ -26,22 +26,23 @@ def _mistakes(model: Model, mistakes: list[Mistake]) -> str:
         verdict = f"Row {mistake.row:,}: predicted <b>{escape(mistake.predicted)}</b>{chance}"
         verdict += f", but labelled <b>{escape(mistake.true)}</b>"
         words = Explanation(model, mistake.text, mistake.predicted if model.head.labels else None).words()
-        blocks.append(
+        elements.append(
             f'<div class="mistake"><p>{verdict}</p><p dir="auto">{highlighted(mistake.text, words)}</p></div>'
         )
-    return "\n".join(blocks) if mistakes else ""
+    return "\n".join(elements) if mistakes else ""
 
 
 def report_page(model: Model, name: str, sources: str, result: tables.EvaluationResult) -> bytes:
-    features, has_labels = feature_table(strongest(model, 12, _MOST_LABELS)), bool(model.head.labels)
+    features = feature_table(strongest(model, 12, _MOST_LABELS))
+    has_labels = bool(model.head.labels)
     limits = [result["limits"]] if result.get("limits") else []
     sections = {
-        "Overall": as_html([Table(tables.headline_rows(result), has_heading=False), *limits]),
+        "Overall": as_html([Grid(tables.headline_rows(result), has_heading=False), *limits]),
         "Most confident mistakes": _mistakes(model, result.mistakes),
         "Plots": html_images(result.plots()),
-        "By label": as_html(tables.label_blocks(result, _MOST_LABELS)) if has_labels else "",
+        "By label": as_html(tables.label_elements(result, _MOST_LABELS)) if has_labels else "",
         "By threshold": as_html([tables.coverage_table(result)]) if has_labels else "",
-        "Confusions": as_html(tables.confusion_blocks(result)),
+        "Confusions": as_html(tables.confusion_elements(result)),
         "Strongest features": as_html([features]) if features.rows[1:] else "",
     }
     anchors = {title: title.lower().replace(" ", "-") for title, body in sections.items() if body}

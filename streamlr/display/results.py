@@ -9,7 +9,7 @@ from streamlr.system.extras import require
 from streamlr.system.terminal import Rows, printable, table, terminal_width
 
 
-class Table(NamedTuple):
+class Grid(NamedTuple):
     rows: Rows
     has_heading: bool = True
 
@@ -21,7 +21,7 @@ class Verbatim(NamedTuple):
     html: str = ""
 
 
-Block = str | Table | Verbatim
+Element = str | Grid | Verbatim
 
 
 def html_table(rows: Rows, has_heading: bool = True) -> str:
@@ -39,32 +39,32 @@ def html_table(rows: Rows, has_heading: bool = True) -> str:
     return '<div class="scroll"><table>' + "\n".join(lines) + "</table></div>"
 
 
-def as_html(blocks: Sequence[Block]) -> str:
-    def html(block: Block) -> str:
-        if isinstance(block, Verbatim):
-            return block.html or f"<pre>{escape(block.text)}</pre>"
-        return html_table(*block) if isinstance(block, Table) else f"<p>{escape(printable(block))}</p>"
+def as_html(elements: Sequence[Element]) -> str:
+    def html(element: Element) -> str:
+        if isinstance(element, Verbatim):
+            return element.html or f"<pre>{escape(element.text)}</pre>"
+        return html_table(*element) if isinstance(element, Grid) else f"<p>{escape(printable(element))}</p>"
 
-    return "\n".join(map(html, blocks))
+    return "\n".join(map(html, elements))
 
 
-def as_text(blocks: Sequence[Block]) -> str:
+def as_text(elements: Sequence[Element]) -> str:
     width = terminal_width()
 
-    def text(block: Block) -> str:
-        if isinstance(block, str):
-            return textwrap.fill(printable(block), width) if width else printable(block)
-        return table(block.rows, width) if isinstance(block, Table) else block.text
+    def text(element: Element) -> str:
+        if isinstance(element, str):
+            return textwrap.fill(printable(element), width) if width else printable(element)
+        return table(element.rows, width) if isinstance(element, Grid) else element.text
 
-    return "\n\n".join(map(text, blocks))
+    return "\n\n".join(map(text, elements))
 
 
 class Result(dict[str, Any]):
     """It has the keys of the command's --json."""
 
-    def blocks(self) -> list[Block]:
+    def elements(self) -> list[Element]:
         return [
-            Table(
+            Grid(
                 [(name.replace("_", " "), value) for name, value in self.items() if not isinstance(value, dict | list)],
                 False,
             )
@@ -79,10 +79,10 @@ class Result(dict[str, Any]):
         return require("pandas", "to_frame").DataFrame(self.records())
 
     def __repr__(self) -> str:
-        return as_text(self.blocks())
+        return as_text(self.elements())
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self))
 
     def _repr_html_(self) -> str:
-        return as_html(self.blocks())
+        return as_html(self.elements())

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from streamlr.display.results import Block, Result, Table, Verbatim
+from streamlr.display.results import Element, Grid, Result, Verbatim
 from streamlr.model.model import Model
 from streamlr.system.terminal import printable, shortened
 
@@ -31,7 +31,8 @@ def _held_out_lines(facts: dict[str, Any]) -> list[str]:
 
 
 def training_summary(facts: dict[str, Any]) -> str:
-    training, labels = facts["training"], f"{len(facts['labels']):,} labels" if facts["labels"] else "a rating"
+    training = facts["training"]
+    labels = f"{len(facts['labels']):,} labels" if facts["labels"] else "a rating"
     labels += " in a tree" if facts["scorer"] == "tree" else ""
     vectors = f" and {facts['vectors']['dimension']}-d vectors" if facts["vectors"] else ""
     parts = f"{labels}, {facts['features']:,} n-grams{vectors}, {len(training['history'])} epochs"
@@ -47,12 +48,14 @@ class CrossValidationResult(Result):
     def records(self) -> list[dict[str, Any]]:
         return self["results"]
 
-    def blocks(self) -> list[Block]:
+    def elements(self) -> list[Element]:
         names = [name.removesuffix("_mean") for name in self if name.endswith("_mean")]
         rows = ((name.replace("_", " "), *(self[f"{name}_{kind}"] for kind in ("mean", "sd", "se"))) for name in names)
-        title = f"{self['folds']} folds of {self['rows']:,} rows" + f", {self['repeats']} times" * (self["repeats"] > 1)
+        title = f"{self['folds']} folds of {self['rows']:,} rows"
+        if self["repeats"] > 1:
+            title += f", {self['repeats']} times"
         title += "" if self["positive"] is None else f"; average precision is for {self['positive']}"
-        return [title, Table([("", "mean", "std. dev.", "std. error"), *rows])]
+        return [title, Grid([("", "mean", "std. dev.", "std. error"), *rows])]
 
 
 class TuningResult(Result):
@@ -65,7 +68,7 @@ class TuningResult(Result):
     def records(self) -> list[dict[str, Any]]:
         return [{self["metric"]: trial[self["metric"]]} | trial["options"] for trial in self["trials"]]
 
-    def blocks(self) -> list[Block]:
+    def elements(self) -> list[Element]:
         return [
             f"{len(self['trials'])} trials. On {self['held_out_rows']:,} held-out rows, "
             f"{self['metric'].replace('_', ' ')} was {self['default']:.4f} at the start "
@@ -80,7 +83,7 @@ class AuditResult(Result):
     def records(self) -> list[dict[str, Any]]:
         return self["suspects"]
 
-    def blocks(self) -> list[Block]:
+    def elements(self) -> list[Element]:
         if not (suspects := self["suspects"]):
             return [f"None of the {self['rows']:,} rows seems mislabelled."]
         rows = (
@@ -88,4 +91,4 @@ class AuditResult(Result):
             for row in suspects[:_SHOWN_SUSPECTS]
         )
         title = f"Of {self['rows']:,} rows, {len(suspects):,} are listed; the likeliest to be mislabelled come first."
-        return [title, Table([list(suspects[0]), *rows])]
+        return [title, Grid([list(suspects[0]), *rows])]

@@ -22,7 +22,7 @@ from streamlr.significance import holm, mcnemar, paired_bootstrap, permutation_t
 SIGNIFICANCE = 0.05
 
 
-class _Chunk(NamedTuple):
+class _Marks(NamedTuple):
     right: np.ndarray
     bad_rows: BadRows
     unseen: list[str]
@@ -36,20 +36,25 @@ class _Contestant:
     def __init__(
         self, name: str, model: Model, evaluator: Evaluator, metric: str, positive: int | None, run: RunOptions
     ) -> None:
-        self.name, self.evaluator, self._head, self._metric = name, evaluator, model.head, metric
+        self.name = name
+        self.evaluator = evaluator
+        self._head = model.head
+        self._metric = metric
         self._totals = None if metric == "accuracy" else Totals(model.head, positive, run)
         self.groups = GroupSums(metric, model.head, positive)
         self._unseen, self._shares_a_label = list[str](), False
 
-    def __call__(self, records: Records) -> _Chunk:
-        head, (answers, batch, unseen, bad_rows, _) = self._head, self.evaluator(records)
+    def __call__(self, records: Records) -> _Marks:
+        head = self._head
+        answers, batch, unseen, bad_rows, _ = self.evaluator(records)
         measured = (Part.of(head, answers, batch), self.groups.terms(answers, batch)) if self._totals else None
-        return _Chunk(
+        return _Marks(
             head.right(answers, batch), bad_rows, unseen, bool((batch.labels < len(head.labels)).any()), measured
         )
 
-    def add(self, chunk: _Chunk) -> None:
-        self._unseen, self._shares_a_label = self._unseen or chunk.unseen, self._shares_a_label or chunk.shares_a_label
+    def add(self, chunk: _Marks) -> None:
+        self._unseen = self._unseen or chunk.unseen
+        self._shares_a_label = self._shares_a_label or chunk.shares_a_label
         if self._totals and chunk.measured:
             self._totals.add(chunk.measured[0])
             self.groups.add(chunk.measured[1], len(chunk.right))
@@ -73,7 +78,9 @@ def _agreement(contestants: list[_Contestant], source: Any, run: RunOptions) -> 
     # Models that were trained on different layouts each need a reading of their own.
     read_alike = len({one.evaluator.model.data.layout for one in contestants}) == 1
     groups = [contestants] if read_alike else [[one] for one in contestants]
-    both, rows, bad_rows = np.zeros((len(contestants), len(contestants)), np.int64), 0, BadRows()
+    both = np.zeros((len(contestants), len(contestants)), np.int64)
+    rows = 0
+    bad_rows = BadRows()
     with nullcontext(source) if read_alike else rereadable(source, run.temp_dir) as readable:
         for by_group in zip(*(chunks(group, readable) for group in groups), strict=True):
             found = [chunk for some in by_group for chunk in some]
@@ -82,7 +89,9 @@ def _agreement(contestants: list[_Contestant], source: Any, run: RunOptions) -> 
             for contestant, chunk in zip(contestants, found, strict=True):
                 contestant.add(chunk)
             marks = np.array([chunk.right for chunk in found], np.int64)
-            both, rows, bad_rows = both + marks @ marks.T, rows + marks.shape[1], bad_rows.plus(found[0].bad_rows)
+            both = both + marks @ marks.T
+            rows = rows + marks.shape[1]
+            bad_rows = bad_rows.plus(found[0].bad_rows)
     bad_rows.report()
     if rows == 0:
         raise DataError("there are no rows to compare on")
@@ -90,7 +99,9 @@ def _agreement(contestants: list[_Contestant], source: Any, run: RunOptions) -> 
 
 
 def _verdict(pair: dict[str, Any], metric: str) -> str:
-    first, second, gap = pair["first"], pair["second"], abs(pair["difference"])
+    first = pair["first"]
+    second = pair["second"]
+    gap = abs(pair["difference"])
     size = f"{100 * gap:.2f} points" if metric == "accuracy" else f"{gap:.4f} in {metric.replace('-', ' ')}"
     if metric == "accuracy" and pair["only_first_right"] + pair["only_second_right"] == 0:
         return f"{first} and {second} are right on exactly the same rows."
@@ -104,10 +115,8 @@ def _choose_metric(models: list[Model], wanted: ComparisonOptions) -> tuple[str,
     first = models[0]
     if len({model.task for model in models}) > 1:
         raise OptionError("the models must all be of one kind: classes, multi-label or rating")
-    positive, is_given = (
-        positive_of(first, wanted.positive),
-        (wanted.positive or first.data.recipe.positive) is not None,
-    )
+    positive = positive_of(first, wanted.positive)
+    is_given = (wanted.positive or first.data.recipe.positive) is not None
     are_alike = len({(model.head.labels, model.head.ranks_every_label) for model in models}) == 1
     usual = usual_metric(first.head, first.data.training.label_rows, positive, is_given) if are_alike else "accuracy"
     metric = wanted.metric or usual

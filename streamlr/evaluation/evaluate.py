@@ -50,7 +50,8 @@ class Evaluator:
     """Reads and answers labelled records for one model, on any thread."""
 
     def __init__(self, model: Model, options: InputOptions, most_labels: int = 0) -> None:
-        self.model, self.request = model, model.request(options).with_width(most_labels)
+        self.model = model
+        self.request = model.request(options).with_width(most_labels)
         self._read_labels = LabelReader(model.head.targets, self.request)
         self._number_of = label_numbers(model.head.labels)
 
@@ -73,7 +74,8 @@ def _worst_mistakes(head: Head, outcome: Outcome) -> list[Mistake]:
     severity, found = head.severity(answers, batch), []
     for row in np.argsort(-severity, kind="stable")[: min(MISTAKES_KEPT, np.count_nonzero(severity))].tolist():
         if answers.best is None:
-            true, predicted = f"{np.asarray(batch.values)[row]:g}", f"{answers.values[row, 0]:.2f}"
+            true = f"{np.asarray(batch.values)[row]:g}"
+            predicted = f"{answers.values[row, 0]:.2f}"
         else:
             true = ", ".join(names[label] for label in batch.labels[batch.edges[row] : batch.edges[row + 1]])
             predicted = names[answers.best[row]]
@@ -96,7 +98,8 @@ def _worst_different(mistakes: list[Mistake]) -> list[Mistake]:
 def evaluate(
     model: Model, source: Any, wanted: EvaluationOptions, options: InputOptions, run: RunOptions
 ) -> Evaluation:
-    evaluator, head = Evaluator(model, options), model.head.overridden(wanted.threshold)
+    evaluator = Evaluator(model, options)
+    head = model.head.overridden(wanted.threshold)
     totals = Totals(head, positive_of(model, wanted.positive), run, wanted.precision, wanted.recall)
 
     def work(records: Records) -> tuple[Part, BadRows, list[Mistake], np.ndarray, int]:
@@ -109,7 +112,11 @@ def evaluate(
         pairs = np.empty((0, 2)) if head.labels else np.column_stack([np.asarray(batch.values), answers.values])
         return part, outcome.bad_rows, _worst_mistakes(head, outcome) if wanted.report else [], pairs, len(records)
 
-    bad_rows, mistakes, points, step, done = BadRows(), list[Mistake](), np.empty((0, 2)), 1, 0
+    bad_rows = BadRows()
+    mistakes = list[Mistake]()
+    points = np.empty((0, 2))
+    step = 1
+    done = 0
     for part, bad, worst, pairs, count in map_anywhere(
         work, source, evaluator.request, run, "evaluating", lambda done: done[0].nbytes
     ):

@@ -47,9 +47,11 @@ class Ranking:
                 out = np.empty(min(step, length - start), np.uint64)
                 yield self._spill.read_into(out, offset + 8 * (label * length + start))
 
-        rest, count = self._buffer[label, : self._filled], len(self._runs)
+        rest = self._buffer[label, : self._filled]
+        count = len(self._runs)
         if 0 < count * length <= KEYS_IN_MEMORY // 8:  # as with many labels, whose runs are short
-            offsets, places = np.add(self._runs, 8 * label * length), 8 * length * np.arange(count)
+            offsets = np.add(self._runs, 8 * label * length)
+            places = 8 * length * np.arange(count)
             keys = self._spill.gather(np.empty(count * length, np.uint64), offsets, np.full(count, 8 * length), places)
             yield np.sort(np.append(keys, rest))
             return

@@ -69,7 +69,9 @@ class GroupSums:
 
     def terms(self, answers: Answers, batch: Batch) -> list[Terms]:
         """This part of the work may be done on any thread."""
-        head, labels, rows = self._head, len(self._head.labels), np.arange(len(batch))
+        head = self._head
+        labels = len(self._head.labels)
+        rows = np.arange(len(batch))
         if self._metric in _RANKED:
             return self._histogram_terms(answers, batch)
         if self._metric not in _COUNTED:
@@ -80,7 +82,7 @@ class GroupSums:
         return [
             Terms(np.nonzero(hits)[0], answers.value_labels()[hits]),
             Terms(np.nonzero(chosen)[0], labels + answers.value_labels()[chosen]),
-            Terms(batch.label_rows()[is_known], 2 * labels + batch.labels[is_known]),
+            Terms(batch.row_of_each_label()[is_known], 2 * labels + batch.labels[is_known]),
         ]
 
     def add(self, terms: list[Terms], rows: int) -> None:
@@ -111,7 +113,9 @@ class GroupSums:
     def beside(self, other: "GroupSums", seed: int) -> Paired:
         """The bootstrap draws the same groups for both models, and the permutation test swaps their answers."""
         groups = min(len(self.sums), self._rows)
-        own, others, chance = self.sums[:groups], other.sums[:groups], np.random.default_rng(seed)
+        own = self.sums[:groups]
+        others = other.sums[:groups]
+        chance = np.random.default_rng(seed)
 
         def differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
             return self.values(first) - self.values(second)

@@ -46,7 +46,10 @@ class Totals:
         precision: float | None = None,
         recall: float | None = None,
     ) -> None:
-        self._head, self._positive, self._threads, self._wanted = head, positive, run.threads, (precision, recall)
+        self._head = head
+        self._positive = positive
+        self._threads = run.threads
+        self._wanted = (precision, recall)
         self._ranking = Ranking(len(head.labels), run.temp_dir) if head.labels and head.ranks_every_label else None
         self._sums = Sums()
         if not head.ranks_every_label and self._wanted != (None, None):

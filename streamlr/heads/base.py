@@ -90,7 +90,8 @@ class Head(ABC):
         return [Side(label, output, 1) for output, label in enumerate(self.labels)]
 
     def as_facts(self) -> dict[str, Any]:
-        slopes, offsets = self.calibration.slopes.tolist(), self.calibration.offsets.tolist()
+        slopes = self.calibration.slopes.tolist()
+        offsets = self.calibration.offsets.tolist()
         return {
             "kind": self.kind,
             "labels": list(self.labels),
@@ -232,10 +233,12 @@ class Head(ABC):
     def continuing(self, old: "Head") -> Self:
         """With the old head's calibration. New labels get the mean of it."""
         outputs, factors = self.inherited_outputs(old)
-        slopes, offsets = (np.full(self.outputs, old.calibration.slopes.mean()), np.zeros(self.outputs))
+        slopes = np.full(self.outputs, old.calibration.slopes.mean())
+        offsets = np.zeros(self.outputs)
         if len(outputs) < self.outputs:
             offsets[:] = np.mean(old.calibration.offsets * factors)
-        slopes[outputs], offsets[outputs] = old.calibration.slopes, old.calibration.offsets * factors
+        slopes[outputs] = old.calibration.slopes
+        offsets[outputs] = old.calibration.offsets * factors
         return self.with_calibration(Calibration(slopes, offsets, **old.calibration.shape))
 
     def centred(self, mean_value: float) -> Self:
@@ -311,13 +314,14 @@ class Head(ABC):
     def truth(self, batch: Batch, answers: Answers | None = None) -> np.ndarray:
         """Marks each row's labels: among all labels, or among its shortlist if the answers have those."""
         if answers is not None and answers.shortlists is not None:
-            rows, listed = batch.label_rows(), np.zeros(answers.values.shape, bool)
+            rows = batch.row_of_each_label()
+            listed = np.zeros(answers.values.shape, bool)
             entries, columns = np.nonzero(answers.shortlists[rows] == batch.labels[:, None])
             listed[rows[entries], columns] = True
             return listed
         width = len(self.labels) + 1
         marks = np.zeros(len(batch) * width, bool)
-        marks[batch.label_rows() * width + np.minimum(batch.labels, width - 1)] = True
+        marks[batch.row_of_each_label() * width + np.minimum(batch.labels, width - 1)] = True
         return marks.reshape(-1, width)[:, :-1]
 
     def log_losses(self, answers: Answers, batch: Batch) -> np.ndarray:

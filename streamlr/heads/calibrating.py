@@ -17,7 +17,10 @@ _OWN_DEVIATIONS = {True: np.array([[0.02], [0.3]]), False: np.array([[0.25], [0.
 _INFORMATION_PER_ROW = np.array([[0.2], [0.1]])  # about what a row tells of each
 _MOST_ROUNDS, _MOST_HALVINGS, _LONGEST_STEP = 30, 8, 2
 _DAMPINGS, _DAMPING_DEVIATION = (0.0, 0.2, 0.4, 0.6, 0.8), 0.5
-_SHAPE_STEPS, _SHAPE_DEVIATION, _MOST_BEND, _SHAPE_SCORES = {"bend": 0.22, "lead": 0.25}, 0.3, 0.7, 1 << 17
+_SHAPE_STEPS = {"bend": 0.22, "lead": 0.25}
+_SHAPE_DEVIATION = 0.3
+_MOST_BEND = 0.7
+_SHAPE_SCORES = 1 << 17
 _PROBE, _RESCALING_DEVIATION = 0.15, 0.1  # of the log slope
 _LEAST_GAIN = 0.05  # nats over all rows
 
@@ -55,7 +58,7 @@ def _effective_weights(rows: Evidence) -> np.ndarray:
     return weights * weights.sum() / np.square(weights).sum()
 
 
-class _Problem:
+class _Objective:
     def __init__(
         self,
         start: Calibration,
@@ -65,7 +68,10 @@ class _Problem:
         earlier_rows: int,
     ) -> None:
         outputs = rows.scores.shape[1]
-        self._start, self._rows, self._probabilities, self._is_softmax = start, rows, probabilities, is_softmax
+        self._start = start
+        self._rows = rows
+        self._probabilities = probabilities
+        self._is_softmax = is_softmax
         self._weights = _effective_weights(rows)[:, None]
         self._damped_scores = rows.scores * start.row_factors(rows.scores)[:, None]
         earlier = _INFORMATION_PER_ROW * earlier_rows
@@ -75,7 +81,8 @@ class _Problem:
     def at(self, changes: np.ndarray) -> _Point:
         log_factors, shifts = changes[:, :1] + changes[:, 1:]
         calibration = self._start.changed(np.exp(log_factors), shifts)
-        given, wanted = self._probabilities(calibration, self._rows.scores), self._rows.wanted
+        given = self._probabilities(calibration, self._rows.scores)
+        wanted = self._rows.wanted
         likelihoods = wanted * np.log(given + 1e-300)
         if not self._is_softmax:
             likelihoods += (1 - wanted) * np.log(1 - given + 1e-16)
@@ -86,18 +93,21 @@ class _Problem:
     def step(self, point: _Point, is_shared: bool) -> np.ndarray:
         """Gauss and Newton's, for the shared change or else for each output's own."""
         given, logits = point.probabilities, self._damped_scores * point.calibration.slopes
-        errors, curvatures = self._weights * (given - self._rows.wanted), self._weights * given * (1 - given)
+        errors = self._weights * (given - self._rows.wanted)
+        curvatures = self._weights * given * (1 - given)
         if bend := point.calibration.bend:
             steepness = 1 - bend / 2 * (1 + np.tanh((logits + point.calibration.offsets) / 2))
             errors, curvatures = errors * steepness, curvatures * steepness**2
         if is_shared and self._is_softmax:  # which is blind to what all its logits have in common
-            logits, curvatures = logits - (given * logits).sum(axis=1, keepdims=True), self._weights * given
+            logits = logits - (given * logits).sum(axis=1, keepdims=True)
+            curvatures = self._weights * given
         terms = errors * logits, errors, curvatures * logits**2, curvatures * logits, curvatures
         sums = np.array([term.sum(axis=0) for term in terms])
         columns = slice(0, 1) if is_shared else slice(1, None)
         if is_shared:
             sums = sums.sum(axis=1, keepdims=True)
-        precisions, step = self._precisions[:, columns], np.zeros_like(point.changes)
+        precisions = self._precisions[:, columns]
+        step = np.zeros_like(point.changes)
         gradient = sums[:2] + precisions * point.changes[:, columns]
         step[:, columns] = _newton_step(gradient, sums[2] + precisions[0], sums[3], sums[4] + precisions[1])
         return step
@@ -116,7 +126,8 @@ class _Problem:
 
 def _damped(start: Calibration, rows: Evidence, probabilities: Probabilities) -> Calibration:
     """The damping, and the slope with it, under which the best label's probability comes true most nearly."""
-    weights, numbers = _effective_weights(rows), np.arange(len(rows.weights))
+    weights = _effective_weights(rows)
+    numbers = np.arange(len(rows.weights))
 
     def loss(calibration: Calibration) -> float:
         given = probabilities(calibration, rows.scores)
@@ -144,7 +155,7 @@ def _bent(start: Calibration, rows: Evidence, probabilities: Probabilities) -> C
     changes = np.zeros((2, 1 + rows.scores.shape[1]))
 
     def solved(shape: dict[str, float]) -> _Point:
-        return _Problem(start.changed(**shape), rows, probabilities, False, 0).solved(changes, is_shared=True)
+        return _Objective(start.changed(**shape), rows, probabilities, False, 0).solved(changes, is_shared=True)
 
     best, steps = solved({}), dict(_SHAPE_STEPS)
     while steps:
@@ -167,22 +178,23 @@ def fit_calibration(
 ) -> Calibration:
     """`start` rests on `earlier_rows` rows."""
     outputs = rows.scores.shape[1]
-    problem = _Problem(start, rows, probabilities, is_softmax, earlier_rows)
+    problem = _Objective(start, rows, probabilities, is_softmax, earlier_rows)
     point = problem.solved(np.zeros((2, 1 + outputs)), is_shared=True)
     if is_softmax and not earlier_rows:
-        problem = _Problem(_damped(point.calibration, rows, probabilities), rows, probabilities, is_softmax, 0)
+        problem = _Objective(_damped(point.calibration, rows, probabilities), rows, probabilities, is_softmax, 0)
         point = problem.at(np.zeros((2, 1 + outputs)))
     if outputs > 1:
         point = problem.solved(point.changes, is_shared=False)
     if may_bend and not earlier_rows:
-        problem = _Problem(_bent(point.calibration, rows, probabilities), rows, probabilities, False, 0)
+        problem = _Objective(_bent(point.calibration, rows, probabilities), rows, probabilities, False, 0)
         point = problem.solved(np.zeros_like(point.changes), is_shared=True)
     return point.calibration
 
 
 def fit_one_choice(start: Calibration, rows: Evidence, labels: int, earlier_rows: int) -> Calibration:
     """One slope and offset for a softmax over some labels, and a choice of logit 0 that all `labels` share."""
-    weights, (listed, columns) = _effective_weights(rows), np.nonzero(rows.wanted)
+    weights = _effective_weights(rows)
+    listed, columns = np.nonzero(rows.wanted)
     precisions = (_ONE_CHOICE_DEVIATIONS**-2 + _INFORMATION_PER_ROW * earlier_rows)[:, 0]
 
     def calibration(changes: np.ndarray) -> Calibration:
@@ -193,10 +205,12 @@ def fit_one_choice(start: Calibration, rows: Evidence, labels: int, earlier_rows
         found = calibration(changes)
         logits = rows.scores * found.slopes
         odds = np.exp(np.minimum(logits + found.offsets, 500))
-        totals, true_odds = 1 + odds.sum(axis=1), np.full(len(odds), 1 / labels)
+        totals = 1 + odds.sum(axis=1)
+        true_odds = np.full(len(odds), 1 / labels)
         true_odds[listed] += odds[listed, columns]
         given, wanted = odds / totals[:, None], rows.wanted * odds / true_odds[:, None]
-        means, errors = np.array([(given * logits).sum(axis=1), given.sum(axis=1)]), given - wanted
+        means = np.array([(given * logits).sum(axis=1), given.sum(axis=1)])
+        errors = given - wanted
         gradient = np.array([(errors * logits).sum(axis=1), errors.sum(axis=1)]) * weights
         curvatures = (given * logits**2).sum(axis=1) - means[0] ** 2, *(means * (1 - means[1]))
         slope_slope, both, offset_offset = (np.sum(terms * weights) for terms in curvatures)

@@ -42,7 +42,8 @@ class Classes(Head):
         return find_true_classes(answers.values, np.asarray(answers.best), batch.labels)
 
     def sums(self, answers: Answers, batch: Batch) -> Sums:
-        labels, (likelihoods, ranks) = len(self.labels), self._true_classes(answers, batch)
+        labels = len(self.labels)
+        likelihoods, ranks = self._true_classes(answers, batch)
         sums = class_sums(answers, self.decisions(answers), np.minimum(batch.labels, labels), likelihoods, labels)
         sums.arrays["top"] = top_sums(ranks)
         if self.is_softmax and self.numbers is not None:

@@ -157,7 +157,8 @@ def _label_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
     met = [classes[label] for label, (_, predicted, support) in counts.items() if predicted or support]
     total, squares, measured = sums.arrays["loss"].tolist()
     sizes, confidence, came_true = bins = sums.arrays["calibration"].reshape(3, CALIBRATION_BINS, -1).sum(axis=2)
-    rows, true_labels = int(sums.arrays["rows"][0]), sum(support for _, _, support in counts.values())
+    rows = int(sums.arrays["rows"][0])
+    true_labels = sum(support for _, _, support in counts.values())
     top: dict[str, Any] = {}
     for count, found in zip(TOP_COUNTS, sums.arrays["top"].tolist(), strict=True):
         top |= {f"precision_at_{count}": found / rows / count, f"recall_at_{count}": found / (true_labels or 1)}
@@ -204,7 +205,8 @@ def accuracy_metrics(sums: Sums) -> dict[str, Any]:
 
 
 def class_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
-    result, rows = _label_metrics(sums, labels), int(sums.arrays["rows"][0])
+    result = _label_metrics(sums, labels)
+    rows = int(sums.arrays["rows"][0])
     label, entry = max(result["classes"].items(), key=lambda item: item[1]["support"])
     baseline = {"label": label, "accuracy": entry["support"] / rows, "error": 1 - entry["support"] / rows}
     error, square_error, measured = sums.arrays.get("expected_value", (0, 0, 0))
@@ -215,7 +217,8 @@ def class_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
 
 
 def multi_label_metrics(sums: Sums, labels: list[str]) -> dict[str, Any]:
-    rows, (hits, predicted, support) = int(sums.arrays["rows"][0]), sums.arrays["labels"]
+    rows = int(sums.arrays["rows"][0])
+    hits, predicted, support = sums.arrays["labels"]
     false_alarms, misses = predicted - hits, support - hits
     matrices = np.column_stack([rows - predicted - misses, false_alarms, misses, hits]).reshape(-1, 2, 2)
     return _label_metrics(sums, labels) | {

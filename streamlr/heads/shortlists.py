@@ -91,7 +91,8 @@ class TreeClasses(_Shortlists, Classes):
         return self.with_calibration(fit_one_choice(self.calibration, evidence, len(self.labels), earlier_rows))
 
     def _true_classes(self, answers: Answers, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        truth, is_known = self.truth(batch, answers), batch.labels < len(self.labels)
+        truth = self.truth(batch, answers)
+        is_known = batch.labels < len(self.labels)
         likelihoods = np.maximum((answers.values * truth).max(axis=1), self._others(answers))
         return likelihoods[is_known], np.nonzero(truth)[1]
 
@@ -119,8 +120,9 @@ class TreeMultiLabel(_Shortlists, MultiLabel):
         return answers.values[:, -1] * min(1, _TAIL / max(1, len(self.labels) - self.width))
 
     def log_losses(self, answers: Answers, batch: Batch) -> np.ndarray:
-        known = np.bincount(batch.label_rows(), batch.labels < len(self.labels), len(batch))
-        missed, others = known - self.truth(batch, answers).sum(axis=1), self._others(answers)
+        known = np.bincount(batch.row_of_each_label(), batch.labels < len(self.labels), len(batch))
+        missed = known - self.truth(batch, answers).sum(axis=1)
+        others = self._others(answers)
         unlisted = missed * surprise(others) + (len(self.labels) - self.width - missed) * surprise(1 - others)
         return super().log_losses(answers, batch) + unlisted
 

@@ -59,8 +59,10 @@ def _spans(text: str, tokens: list[bytes], table: TokenTable | None) -> list[tup
             start = text.index(word, end)
             spans.append((start, end := start + len(word)))
         return spans
-    written, edges = np.cumsum([_token_bytes(one, table) for one in text]), np.cumsum([0, *map(len, tokens)])
-    starts, ends = np.searchsorted(written, edges[:-1], "right"), np.searchsorted(written, edges[1:]) + 1
+    written = np.cumsum([_token_bytes(one, table) for one in text])
+    edges = np.cumsum([0, *map(len, tokens)])
+    starts = np.searchsorted(written, edges[:-1], "right")
+    ends = np.searchsorted(written, edges[1:]) + 1
     return list(zip(starts.tolist(), ends.tolist(), strict=True))
 
 
@@ -73,7 +75,9 @@ class Explanation:
             raise DataError(f"explain takes a text of up to {LONGEST_TEXT >> 10} KiB")
         scores = model.scorer.scores(Column.of([data]))
         answers = head.answers(scores)
-        self._model, self._text, self._best = model, text, -1 if answers.best is None else int(answers.best[0])
+        self._model = model
+        self._text = text
+        self._best = -1 if answers.best is None else int(answers.best[0])
         number = self._best if label is None else head.number_of(label)
         output, slope, offset = head.label_score(scores, number)  # with no labels, that of higher numbers
         self._tokens, shares, bias = model.scorer.breakdown(data, output)
@@ -115,11 +119,9 @@ class Explanation:
             tokens, self.token_shares * (1 if self.label == self._model.head.labels[self._best] else -1), strict=True
         ):
             pulls[token] += share
-        words, affordable, size = (
-            sorted(pulls, key=lambda word: -pulls[word]),
-            _SEARCH_TOKENS // (len(tokens) + 20 + self._model.head.width),
-            0,
-        )
+        words = sorted(pulls, key=lambda word: -pulls[word])
+        affordable = _SEARCH_TOKENS // (len(tokens) + 20 + self._model.head.width)
+        size = 0
 
         def best_of(removals: list[tuple[bytes, ...]]) -> tuple[tuple[bytes, ...], int]:
             margins, labels = self._margins(removals)

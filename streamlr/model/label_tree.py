@@ -75,7 +75,8 @@ class LabelTree(NamedTuple):
         """For each level and each of so many labels, the node that it lies under there, or else 0."""
         levels, parents = self.level_edges(), self.parents()
         leaves = np.flatnonzero(self.labels >= 0)
-        nodes, found = leaves, np.zeros((len(levels) - 1, labels), np.int32)
+        nodes = leaves
+        found = np.zeros((len(levels) - 1, labels), np.int32)
         while nodes.any():
             found[np.searchsorted(levels, nodes, "right") - 1, self.labels[leaves]] = nodes
             nodes = parents[nodes]

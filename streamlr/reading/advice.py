@@ -18,7 +18,9 @@ class UnclearError(DataError):
     """Each of the choices gives one way to read the input."""
 
     def __init__(self, cause: str, choices: Sequence[Choice] = (), shown: Table | str = "") -> None:
-        self.cause, self.choices, self._in_python = cause, list(choices), False
+        self.cause = cause
+        self.choices = list(choices)
+        self._in_python = False
         self.shown = shown if isinstance(shown, str) else _first_rows(shown)
         super().__init__(cause, self.choices, self.shown)
 

@@ -21,14 +21,14 @@ from streamlr.reading.records import NESTED_TEXT, Cells, Chunk, Origin, Records,
 from streamlr.reading.runs import TOO_LONG
 from streamlr.reading.samples import Table
 
-Path = tuple[int, ...]  # a column's place in the batch, then a field's place in each struct
+FieldPath = tuple[int, ...]  # a column's place in the batch, then a field's place in each struct
 
 
 def _is_text(kind: Any) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
 
 
-def paths_in(schema: Any) -> dict[str, Path]:
+def paths_in(schema: Any) -> dict[str, FieldPath]:
     """Every column and every field inside one, by name. A name that really has the dot wins."""
     paths = {name: (place,) for place, name in enumerate(unique(schema.names))}
     parents = [(name, path, schema.field(path[0]).type) for name, path in paths.items()]
@@ -40,7 +40,7 @@ def paths_in(schema: Any) -> dict[str, Path]:
     return paths  # type: ignore[return-value]
 
 
-def field_at(array: Any, inner_places: Path) -> Any:
+def field_at(array: Any, inner_places: FieldPath) -> Any:
     for place in inner_places:
         array = array.flatten()[place]
     return array
@@ -119,7 +119,9 @@ def _evenly_cut(batches: Iterable[Any], places: list[int], most_rows: int) -> It
                 stop = int(np.searchsorted(ends, before + streams.CHUNK_BYTES - size)) + 1
                 stop = min(max(stop, done + 1), len(batch), done + most_rows - rows)
                 slices.append(batch.slice(done, stop - done))
-                size, rows, done = size + int(ends[stop - 1]) - before, rows + stop - done, stop
+                size = size + int(ends[stop - 1]) - before
+                rows = rows + stop - done
+                done = stop
                 if size >= streams.CHUNK_BYTES or rows == most_rows:
                     yield slices
                     slices, size, rows = [], 0, 0
@@ -144,7 +146,7 @@ def _joined(arrays: list[Any]) -> Any:
 
 
 def _parse(
-    slices: list[Any], paths: Mapping[str, Path], layout: Layout, origin: Origin, first: int, wants_raw: bool
+    slices: list[Any], paths: Mapping[str, FieldPath], layout: Layout, origin: Origin, first: int, wants_raw: bool
 ) -> Records:
     def array(name: str) -> Any:
         return _joined([field_at(batch.column(paths[name][0]), paths[name][1:]) for batch in slices])
@@ -168,7 +170,9 @@ def _parse(
 def batch_chunks(
     batches: Iterable[Any], schema: Any, layout: Layout, name: str, request: Request, bytes_per_row: float = 0
 ) -> Iterator[Chunk]:
-    paths, origin, first = paths_in(schema), Origin(name, unit="row"), 1
+    paths = paths_in(schema)
+    origin = Origin(name, unit="row")
+    first = 1
     used = sorted({paths[column][0] for column in layout.used_columns})
 
     def parse(slices: list[Any], first: int) -> Records:

@@ -49,7 +49,10 @@ class ColumnChoice:
     """Options decide first, then the model's layout where the table fits it, then the usual names or places."""
 
     def __init__(self, name: str, table: Table, request: Request) -> None:
-        self._name, self._table, self._request, self._names = name, table, request, list(table.names)
+        self._name = name
+        self._table = table
+        self._request = request
+        self._names = list(table.names)
         options = request.options
         self.text: list[int] = []
         self.labels: list[int] = []
@@ -107,7 +110,8 @@ class ColumnChoice:
             and labels
             and all(len(columns) == 1 and columns[0] not in self.text for columns in labels)
         ):
-            self.labels, self._wants_label = [columns[0] for columns in labels], False
+            self.labels = [columns[0] for columns in labels]
+            self._wants_label = False
 
     def _usual(self, ranks: tuple[set[str], ...]) -> list[int]:
         free = [column for column in self._free() if self._names[column] not in self._table.nested]

@@ -35,7 +35,8 @@ def _parse(documents: list[Document], layout: Layout, request: Request) -> Recor
     }
     origin = Origin(paths[0], documents=tuple(paths))
     records = Records.of(layout, origin, np.arange(len(files)), lambda name: Cells(columns[name]))
-    records.problems, records.file_bytes = problems_of(screen(columns["text"], b""), {}), sum(sizes)
+    records.problems = problems_of(screen(columns["text"], b""), {})
+    records.file_bytes = sum(sizes)
     records.label = Column.of([file.label(layout.label_from or "folder") for file in files])
     for row, (file, text) in enumerate(zip(files, contents, strict=True)):
         if len(text) > MAX_ROW_BYTES:

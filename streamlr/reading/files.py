@@ -73,7 +73,8 @@ def files_in(folder: str, leave_out: PathName | None = None) -> list[InputFile]:
             if entry.is_file():
                 yield InputFile(entry.path, prefix + entry.name)
             elif entry.is_dir() and (target := os.path.realpath(entry.path)) not in visited:
-                is_inside, is_above = target.startswith(root), root.startswith(os.path.join(target, ""))
+                is_inside = target.startswith(root)
+                is_above = root.startswith(os.path.join(target, ""))
                 if not (entry.is_symlink() and (is_inside or is_above)):
                     visited.add(target)
                     yield from walk(entry.path, f"{prefix}{entry.name}/")

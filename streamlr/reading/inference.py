@@ -127,7 +127,7 @@ def _infer(sample: Sample, request: Request) -> _Inferred | None:
     return inferred and inferred._replace(layout=_with_label_rules(inferred.layout, request))
 
 
-def _with_fixed_columns(layout: Layout, sample: Sample, request: Request) -> _Inferred | None:
+def _with_fixed_columns(layout: Layout, sample: Sample, request: Request) -> _Inferred:
     name, names = sample.file.name, _FIXED_COLUMNS[layout.format]
     table = Table.of([], len(names), names)
     text_column = request.options.text_column
@@ -165,7 +165,8 @@ def _with_columns(layout: Layout, table: Table, sample: Sample, request: Request
 
 
 def _with_label_rules(layout: Layout, request: Request) -> Layout:
-    options, trained = request.options, request.trained or Layout("")
+    options = request.options
+    trained = request.trained or Layout("")
     label_from = options.label_from or (None if layout.label_columns or options.label_column else trained.label_from)
     if layout.format == "documents":
         label_from = label_from or "folder"
@@ -177,13 +178,12 @@ def _with_label_rules(layout: Layout, request: Request) -> Layout:
         names = ()
     if not layout.label_names and any(name.isdecimal() for name in names):
         names = ()
+    may_have_marks = trained.label_marks or not request.known_labels or layout.label_marks > 2
     return replace(
         layout,
         label_from=label_from,
         label_separator=options.label_separator or trained.label_separator,
-        label_marks=layout.label_marks
-        if trained.label_marks or not request.known_labels or layout.label_marks > 2
-        else 0,
+        label_marks=layout.label_marks if may_have_marks else 0,
         label_names=names,
         label_map=label_map,
         exact_labels=request.exact_labels,
@@ -199,7 +199,8 @@ def _infer_objects(layout: Layout, sample: Sample, request: Request) -> _Inferre
     records = [
         (line + 1, one) for line, one in zip(lines, found, strict=False) if one.strip() not in (b"", b"]", LONG_ROW)
     ]
-    rows, problems = [], json_problems([record for _, record in records])
+    rows = []
+    problems = json_problems([record for _, record in records])
     for (_, record), problem in zip(records, problems, strict=True):
         if not problem:
             with suppress(ValueError):  # Python has a limit on the digits of a number
@@ -219,9 +220,9 @@ def _no_rows(layout: Layout, sample: Sample) -> _Inferred | None:
 
 def _split(format: str, sample: Sample, request: Request) -> Split:
     options = request.options
-    delimiter = "," if format == "excel" else options.delimiter or dialects.declared_delimiter(sample.data)
     if format == "excel":
         return split_sample(sample, Dialect(",", True))
+    delimiter = options.delimiter or dialects.declared_delimiter(sample.data)
     escape = None if options.escape == '"' else options.escape  # a quote escaped by a quote is the usual doubling
     if format == "tsv":
         first_words = [line.decode(errors="replace").partition(" ")[0] for line in first_lines(sample)]

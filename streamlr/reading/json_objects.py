@@ -26,7 +26,8 @@ class _Values(NamedTuple):
 
 
 def json_problems(records: Sequence[bytes]) -> list[str | None]:
-    status, copies = np.zeros(len(records), np.uint8), Column.of([*records])
+    status = np.zeros(len(records), np.uint8)
+    copies = Column.of([*records])
     pick_values(Column(bytearray(copies.data), copies.starts, copies.ends), status, Column.of([]))
     return [_REASONS.get(code) for code in status.tolist()]
 
@@ -74,7 +75,8 @@ class JsonLinesParser(LineParser):
         parsed.problems = problems_of(status, _REASONS)
         if layout.sought_keys:
             parsed.has_sought_key = np.any([found[key].kinds != Kind.ABSENT for key in layout.sought_keys], axis=0)
-        kinds, is_fine = np.array([found[name].kinds for name in layout.text_columns]), status == Status.FINE
+        kinds = np.array([found[name].kinds for name in layout.text_columns])
+        is_fine = status == Status.FINE
         for row in np.flatnonzero((kinds == Kind.NESTED).any(axis=0) & is_fine).tolist():
             parsed.problems[row] = NESTED_TEXT
         for row in np.flatnonzero((kinds == Kind.ABSENT).all(axis=0) & is_fine).tolist():

@@ -51,7 +51,7 @@ class Batch(Value):
     def without_features(self) -> "Batch":
         return replace(self, features=np.empty((len(self), 0)))
 
-    def label_rows(self) -> np.ndarray:
+    def row_of_each_label(self) -> np.ndarray:
         """The row that each entry of `labels` belongs to."""
         sizes = np.diff(self.edges)
         return np.arange(len(self)) if (sizes == 1).all() else np.repeat(np.arange(len(self)), sizes)
@@ -85,8 +85,10 @@ class LabelReader:
     """Turns Records into labelled rows, on any thread. What it makes of a cell depends on no other cell."""
 
     def __init__(self, targets: Targets, request: Request) -> None:
-        self._targets, self._has_values = targets, targets in (Targets.NUMBER, Targets.PROBABILITY)
-        self._skip, self._optional = request.options.skip_bad_rows, request.labels == "optional"
+        self._targets = targets
+        self._has_values = targets in (Targets.NUMBER, Targets.PROBABILITY)
+        self._skip = request.options.skip_bad_rows
+        self._optional = request.labels == "optional"
         self._exact = request.exact_labels
         self._has_numbers = bool(request.known_labels) and all(map(NUMBER.fullmatch, request.known_labels))
         entries = request.options.label_map or (request.trained.label_map if request.trained else ())
@@ -149,7 +151,8 @@ class LabelReader:
 
     def _cell_labels(self, records: Records, numerals: set[str]) -> tuple[list[list[str] | None], np.ndarray]:
         """The labels of each different cell, and which of those cells each record has. Notes the bad ones."""
-        cells, codes = Column.of([b""]), np.zeros(len(records), np.int32)
+        cells = Column.of([b""])
+        codes = np.zeros(len(records), np.int32)
         if records.label:
             cells, codes = distinct(records.label)
         lists: list[list[str] | None] = []
@@ -167,7 +170,8 @@ class LabelReader:
 
     def __call__(self, records: Records) -> Labelled:
         numerals: set[str] = set()
-        (lists, codes), weights = self._cell_labels(records, numerals), _weights(records)
+        lists, codes = self._cell_labels(records, numerals)
+        weights = _weights(records)
         bad_rows = records.bad_rows(self._skip)
         has_labels = np.array([labels is not None for labels in lists], bool)[codes]
         rows = np.flatnonzero(has_labels & records.readable() & (weights > 0))  # a weight of 0 deletes the row

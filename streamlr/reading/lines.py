@@ -85,7 +85,8 @@ class FastTextParser(LineParser):
             texts = replaced(texts, rows, Column.of([label.sub(b"", rest) for rest in rests]))
         kept = [Cells(labels if name == "label" else texts) for name in self.layout.kept_columns]
         records_read = Records(self.layout, self.origin, lines, texts, labels, kept=kept)
-        records_read.problems, records_read.texts_are_as_read = problems_of(status, {}), not len(rows)
+        records_read.problems = problems_of(status, {})
+        records_read.texts_are_as_read = not len(rows)
         return records_read
 
 

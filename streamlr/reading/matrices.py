@@ -42,7 +42,8 @@ def npy_chunks(stream: Stream, input_file: InputFile, request: Request) -> Itera
         finite = np.isfinite(features).all(axis=1)
         features[~finite] = 0
         problems = dict.fromkeys(np.flatnonzero(~finite).tolist(), "a value is not finite")
-        lines, label = np.arange(first, first + len(values)) + 1, None if labels is None else Column.of(labels)
+        lines = np.arange(first, first + len(values)) + 1
+        label = None if labels is None else Column.of(labels)
         return Records(
             layout, Origin(name, unit="row"), lines, features, label, problems=problems, file_bytes=values.nbytes
         )

@@ -15,7 +15,8 @@ LABEL_NAMES = (
     {"label", "labels", "sentiment", "stars", "rating", "overall", "starrating"},
     {"category", "class", "intent", "polarity", "score", "tags", "target", "topic"},
 )
-USUAL_TEXT_NAMES, USUAL_LABEL_NAMES = set.union(*TEXT_NAMES), set.union(*LABEL_NAMES)
+USUAL_TEXT_NAMES = set.union(*TEXT_NAMES)
+USUAL_LABEL_NAMES = set.union(*LABEL_NAMES)
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]")
 
 

@@ -27,7 +27,8 @@ def _partitions(file: InputFile) -> dict[str, str | None]:
 
 class _ParquetReader:
     def __init__(self, source: Any, file: InputFile) -> None:
-        self._pa, self._parquet = require("pyarrow", "reading Parquet"), require("pyarrow.parquet", "reading Parquet")
+        self._pa = require("pyarrow", "reading Parquet")
+        self._parquet = require("pyarrow.parquet", "reading Parquet")
         self._source, self._file = source, self._open(source)
         self.rows, self._stored = self._file.metadata.num_rows, self._file.schema_arrow
         self._partitions = {key: value for key, value in _partitions(file).items() if key not in self._stored.names}

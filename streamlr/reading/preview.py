@@ -16,7 +16,9 @@ SHOWN_ROWS = 10
 def _rows(records: Records, reader: LabelReader) -> list[dict[str, Any]]:
     rows = []
     for row in range(len(records)):
-        features, problem, labels = records.features[row], records.problems.get(row), None
+        features = records.features[row]
+        problem = records.problems.get(row)
+        labels = None
         try:
             labels = reader.labels_of(records.label[row], records.layout) if records.label else []
         except ValueError as error:

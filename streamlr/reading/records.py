@@ -98,7 +98,7 @@ class BadRows(NamedTuple):
 
     def report(self) -> None:
         if self.total:
-            note(f"skipped {self.total:,} bad row{'s' * (self.total > 1)}; the first is {self}")
+            note(f"skipped {self.total:,} bad row{'s' if self.total > 1 else ''}; the first is {self}")
 
 
 class Cells(NamedTuple):
@@ -145,9 +145,9 @@ class Records:
 
     def take(self, mask: np.ndarray) -> "Records":
         label, weight = (None if column is None else column.take(mask) for column in (self.label, self.weight))
-        raw = (
-            self.raw.filter(mask) if hasattr(self.raw, "schema") else None if self.raw is None else self.raw.take(mask)
-        )
+        raw = None
+        if self.raw is not None:
+            raw = self.raw.take(mask) if isinstance(self.raw, Column) else self.raw.filter(mask)
         kept = [Cells(column.take(mask), None if literal is None else literal[mask]) for column, literal in self.kept]
         places = np.cumsum(mask) - 1
         problems = {int(places[row]): reason for row, reason in self.problems.items() if mask[row]}
@@ -194,7 +194,8 @@ def replaced(column: Column, rows: np.ndarray, cells: Column) -> Column:
     """The column with these rows' cells exchanged."""
     packed, cells = join([column]), join([cells])
     starts, ends = packed.starts.copy(), packed.ends.copy()
-    starts[rows], ends[rows] = cells.starts + len(packed.data), cells.ends + len(packed.data)
+    starts[rows] = cells.starts + len(packed.data)
+    ends[rows] = cells.ends + len(packed.data)
     return Column(packed.data + cells.data, starts, ends)
 
 

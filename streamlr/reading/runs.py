@@ -46,7 +46,11 @@ def pass_long_row(stream: Stream, start: bytes, line: int, may_skip: bool, befor
 
 def runs(stream: Stream, most_rows: int, find: Finder = find_records, skips_long_rows: bool = False) -> Iterator[Run]:
     """A run's buffer is its own, and may be changed."""
-    rest, line, count, position, has_ended = np.empty(0, np.uint8), 1, 0, 0, False
+    rest = np.empty(0, np.uint8)
+    line = 1
+    count = 0
+    position = 0
+    has_ended = False
     while not has_ended:
         buffer = np.empty(min(max(streams.CHUNK_BYTES, 2 * len(rest)), MAX_ROW_BYTES + 2), np.uint8)
         buffer[: len(rest)] = rest
@@ -58,7 +62,8 @@ def runs(stream: Stream, most_rows: int, find: Finder = find_records, skips_long
             records, offsets, lines = find(rest, has_ended, most_rows)
             if len(records):
                 yield Run(records, offsets, lines + line, count, position)
-                rest, position = rest[offsets[-1] :], position + int(offsets[-1])
+                rest = rest[offsets[-1] :]
+                position = position + int(offsets[-1])
                 line, count = line + int(lines[-1]), count + len(records)
             if len(records) < most_rows:
                 break

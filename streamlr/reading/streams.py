@@ -30,7 +30,9 @@ class _Layer(io.RawIOBase):
     """Bytes already read, then the rest of a file, through an optional filter."""
 
     def __init__(self, pending: bytes, rest: Any, convert: Callable[[bytes, bool], bytes] | None = None) -> None:
-        self.pending, self.rest, self.convert = memoryview(pending), rest, convert
+        self.pending = memoryview(pending)
+        self.rest = rest
+        self.convert = convert
 
     def readable(self) -> bool:
         return True
@@ -56,7 +58,9 @@ class Stream:
     """
 
     def __init__(self, file: InputFile, prompt: bool = False, temp_dir: str | None = None) -> None:
-        self.name, self._closing, self._temp_dir = file.name, ExitStack(), temp_dir
+        self.name = file.name
+        self._closing = ExitStack()
+        self._temp_dir = temp_dir
         self._watch: FileWatch | None = None
         if file.opener:
             self._file = self._closing.enter_context(file.opener())
@@ -122,7 +126,9 @@ class Stream:
     def _read_head(self, size: int = 0, known: int = 0) -> None:
         """A prompt pipe is waited for only until a line has ended, after the `known` bytes."""
         size = size or HEAD_BYTES
-        out, filled, self.head_is_whole = np.empty(size, np.uint8), 0, False
+        out = np.empty(size, np.uint8)
+        filled = 0
+        self.head_is_whole = False
         while filled < size and not self.head_is_whole and not (out[known:filled] == ord("\n")).any():
             more, self.head_is_whole = self.fill(out[filled:].data)
             filled += more
@@ -181,7 +187,8 @@ class Stream:
 
     def advance(self) -> int:
         """How many bytes of the file were consumed since the last call; 0 for a pipe."""
-        before, self._position = self._position, self._file.tell() if self._watch else 0
+        before = self._position
+        self._position = self._file.tell() if self._watch else 0
         return max(0, self._position - before)
 
     def fill(self, out: memoryview, pause: float = PAUSE_SECONDS) -> tuple[int, bool]:

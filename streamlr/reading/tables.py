@@ -17,7 +17,8 @@ _USUAL_NAMES = USUAL_TEXT_NAMES | USUAL_LABEL_NAMES
 class TableParser(LineParser):
     def __init__(self, layout: Layout, origin: Origin) -> None:
         super().__init__(layout, origin)
-        self._dialect, self._header = layout.dialect or Dialect(), layout.header_line.rstrip(b"\r\n")
+        self._dialect = layout.dialect or Dialect()
+        self._header = layout.header_line.rstrip(b"\r\n")
         places = {name: place for place, name in enumerate(layout.columns)}
         self._outputs = np.full(layout.width, -1, np.int32)
         self._outputs[[places[name] for name in layout.used_columns]] = np.arange(len(layout.used_columns))

@@ -100,7 +100,8 @@ def text_chunks(stream: Stream, file: InputFile, request: Request, layout: Layou
     if file.stop is not None:
         stream.restrict(file.start, file.stop)
     kept = stream.kept() if request.spans else None
-    most_rows, last = request.with_width(parser.numbers_per_row).most_rows, b""
+    most_rows = request.with_width(parser.numbers_per_row).most_rows
+    last = b""
     skips = request.options.skip_bad_rows and layout.format != "json"
 
     def find(data: np.ndarray, is_last: bool, most: int) -> tuple[Column, np.ndarray, np.ndarray]:
@@ -110,7 +111,8 @@ def text_chunks(stream: Stream, file: InputFile, request: Request, layout: Layou
         if answered is not None:
             answered += run.data.tobytes()
             if len(answered) >= streams.HEAD_BYTES:
-                parser, answered = _confirmed(parser, file, request, bytes(answered)), None
+                parser = _confirmed(parser, file, request, bytes(answered))
+                answered = None
         last = run.records[len(run.records) - 1] if is_array else b""
         yield partial(_read, parser, run, request.raw, stream.advance(), kept if stream.is_plain else None)
     if answered is not None:

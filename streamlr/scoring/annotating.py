@@ -16,7 +16,8 @@ _WHITE_SPACE = b" \t\r\n"
 
 def answer_names(renderer: Renderer, layout: Layout) -> list[str]:
     """With a prefix where the input has such columns already."""
-    names, taken = list(renderer.fields), {name.partition(".")[0] for name in layout.columns}
+    names = list(renderer.fields)
+    taken = {name.partition(".")[0] for name in layout.columns}
     while layout.header and taken & set(names):
         names = [f"predicted_{name}" for name in names]
     return names
@@ -34,7 +35,8 @@ def _without_keys(objects: Column, rows: np.ndarray, names: list[str]) -> Column
 
 
 def _annotated_objects(records: Records, renderer: Renderer, cells: list[Column]) -> Column:
-    layout, objects = records.layout, trimmed(records.raw, _WHITE_SPACE + b",")
+    layout = records.layout
+    objects = trimmed(records.raw, _WHITE_SPACE + b",")
     names = answer_names(renderer, layout)
     if records.has_sought_key is not None and records.has_sought_key.any():
         objects = _without_keys(objects, np.flatnonzero(records.has_sought_key), names)
@@ -48,7 +50,8 @@ def _annotated_objects(records: Records, renderer: Renderer, cells: list[Column]
 def _full_rows(lines: Column, last_cells: Column, layout: Layout) -> Column:
     """With as many fields as the table has columns. Some programs leave out empty ones at the end, or add them."""
     assert layout.dialect
-    delimiter, data = layout.dialect.delimiter.encode(), np.frombuffer(lines.data, np.uint8)
+    delimiter = layout.dialect.delimiter.encode()
+    data = np.frombuffer(lines.data, np.uint8)
     rows = np.flatnonzero((last_cells.starts == last_cells.ends) | (data[lines.ends - 1] == delimiter[0]))
     mended = []
     for line in lines.take(rows):
@@ -62,7 +65,8 @@ def annotated(records: Records, renderer: Renderer, cells: list[Column]) -> tupl
     layout = records.layout
     if layout.format in ("json", "jsonl"):
         return _annotated_objects(records, renderer, cells), layout
-    lines, ending = trimmed(records.raw, b"\r\n"), b"\r\n" if layout.header_line.endswith(b"\r\n") else b"\n"
+    lines = trimmed(records.raw, b"\r\n")
+    ending = b"\r\n" if layout.header_line.endswith(b"\r\n") else b"\n"
     if layout.dialect and len(lines):
         lines = _full_rows(lines, records.kept[-1].column, layout)
     if layout.header_line:

@@ -14,7 +14,9 @@ class Best:
     """Marks exactly so many rows with the highest merits, the earlier of equal ones, in fixed memory."""
 
     def __init__(self, temp_dir: str | None) -> None:
-        self._spill, self.candidates, self._marked = Spill(temp_dir), 0, 0
+        self._spill = Spill(temp_dir)
+        self.candidates = 0
+        self._marked = 0
         self._least, self._ties = 0, 0
 
     def add(self, merits: np.ndarray, is_candidate: np.ndarray) -> None:
@@ -36,14 +38,16 @@ class Best:
                 counts += np.bincount(digits[digits < len(counts)].astype(np.intp), minlength=len(counts))
             at_least = np.cumsum(counts[::-1])[::-1]
             digit = int(np.count_nonzero(at_least >= wanted)) - 1
-            self._least, wanted = self._least | digit << shift, wanted - int(at_least[digit] - counts[digit])
+            self._least = self._least | digit << shift
+            wanted = wanted - int(at_least[digit] - counts[digit])
         self._ties = wanted
 
     def next_marks(self, rows: int) -> np.ndarray:
         if 8 * (self._marked + rows) > self._spill.size:
             raise DataError("the input changed between its two readings")
         keys = self._spill.read_into(np.empty(rows, np.uint64), 8 * self._marked)
-        marks, ties = keys > self._least, np.flatnonzero(keys == self._least)[: self._ties]
+        marks = keys > self._least
+        ties = np.flatnonzero(keys == self._least)[: self._ties]
         marks[ties], self._ties, self._marked = True, self._ties - len(ties), self._marked + rows
         return marks
 

@@ -75,7 +75,9 @@ def joined_groups(items: Column, edges: np.ndarray, separator: bytes) -> Column:
 def table_format(path: PathName) -> str:
     """For write_table."""
     format = {"csv": "csv", "jsonl": "jsonl", "json": "jsonl"}.get(FORMATS_BY_EXTENSION.get(extension(path), ""), "tsv")
-    expect_fitting_name(path, f"a table as {format}", [format, "text", *["json"] * (format == "jsonl")])
+    expect_fitting_name(
+        path, f"a table as {format}", ["jsonl", "json", "text"] if format == "jsonl" else [format, "text"]
+    )
     return format
 
 

@@ -75,11 +75,14 @@ def featurize(
     run: RunOptions,
 ) -> int:
     """Returns the number of rows written."""
-    kind, dimension = output_kind(path), vectors.dimension if vectors else 0
+    kind = output_kind(path)
+    dimension = vectors.dimension if vectors else 0
     if vectors is None and (kind != "svm" or not (options.ngrams or options.char_range[0])):
         raise OptionError(f"there is nothing to write to .{kind} without --vectors; n-grams go to a .svm file")
     request = Request(reading, labels="optional").with_width(dimension)
-    read_labels, rows, bad_rows = LabelReader(Targets.ONE_LABEL, request), 0, BadRows()
+    read_labels = LabelReader(Targets.ONE_LABEL, request)
+    rows = 0
+    bad_rows = BadRows()
 
     def work(records: Records) -> tuple[Any, Labelled]:
         labelled = read_labels(records)
@@ -96,7 +99,8 @@ def featurize(
     def chunks() -> Iterator[tuple[Any, Labelled]]:
         nonlocal rows, bad_rows
         for features, labelled in map_anywhere(work, source, request, run, "featurizing"):
-            rows, bad_rows = rows + len(labelled.batch), bad_rows.plus(labelled.bad_rows)
+            rows = rows + len(labelled.batch)
+            bad_rows = bad_rows.plus(labelled.bad_rows)
             yield features, labelled
         bad_rows.expect_others(rows)
 

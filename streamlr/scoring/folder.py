@@ -104,7 +104,10 @@ def _named_inputs(inputs: Sequence[str], folder: Path) -> dict[str, InputFile]:
 
 class FolderScorer:
     def __init__(self, prediction: Prediction, model_path: str | None, folder: str, rescore: bool) -> None:
-        self._prediction, self._model_path, self._folder, self._rescore = prediction, model_path, Path(folder), rescore
+        self._prediction = prediction
+        self._model_path = model_path
+        self._folder = Path(folder)
+        self._rescore = rescore
         self._model_id = prediction.model.fingerprint or xxh3_128(pickle.dumps(prediction.model)).hexdigest()
         options = prediction.reading.changed() | prediction.output.changed()
         self._options = json.loads(json.dumps(options))
@@ -144,7 +147,8 @@ class FolderScorer:
         return True
 
     def _score(self, result: FileResult, prediction: Prediction, unsynced: set[str]) -> _Unpublished:
-        path, output_name = result.source.path, self._output_name(result.name)
+        path = result.source.path
+        output_name = self._output_name(result.name)
         output = os.path.join(self._folder, output_name)
         stamp = stamp_of(os.stat(path))
         if os.path.exists(output) and os.path.samefile(output, path):
@@ -203,8 +207,11 @@ class FolderScorer:
         self, files: dict[str, InputFile], sizes: dict[str, int], turn: int
     ) -> Iterator[list[FileResult]]:
         """Several files are scored at once, each on as many of the threads as its share of the bytes."""
-        names, total, threads = list(sizes), sum(sizes.values()), thread_count(self._prediction.run.threads)
-        are_small, is_local = total < _SMALL_FILE_BYTES * len(sizes), not self._prediction.run.scheduler
+        names = list(sizes)
+        total = sum(sizes.values())
+        threads = thread_count(self._prediction.run.threads)
+        are_small = total < _SMALL_FILE_BYTES * len(sizes)
+        is_local = not self._prediction.run.scheduler
         step = _SMALL_FILES_TOGETHER if are_small else 1
 
         def group(own: list[str]) -> _Group:

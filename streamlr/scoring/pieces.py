@@ -52,10 +52,8 @@ class PieceMaker:
         from streamlr.scoring.annotating import answer_names
         from streamlr.scoring.tables import answer_table, kept_array, side_by_side
 
-        table, whole = (
-            answer_table(renderer, self._head.labels, renderer.cells(records, answers)),
-            getattr(records.raw, "schema", None),
-        )
+        table = answer_table(renderer, self._head.labels, renderer.cells(records, answers))
+        whole = getattr(records.raw, "schema", None)
         if self._options.keep_all:
             columns = list(map(kept_array, records.kept)) if whole is None else records.raw.columns
             names = [*(kept if whole is None else whole.names), *answer_names(renderer, records.layout)]
@@ -83,7 +81,8 @@ class PieceMaker:
     def _annotated(self, records: Records, answers: Answers) -> Piece:
         from streamlr.scoring.annotating import annotated, answer_names
 
-        layout, delimiter = records.layout, records.layout.dialect and records.layout.dialect.delimiter
+        layout = records.layout
+        delimiter = records.layout.dialect and records.layout.dialect.delimiter
         format = "jsonl" if layout.format in ("json", "jsonl") else "tsv" if delimiter in (None, "\t") else "csv"
         renderer = self._renderer(format, delimiter)
         return Piece.like_input(

@@ -38,7 +38,11 @@ class Prediction:
         run: RunOptions,
         summarizes: bool,
     ) -> None:
-        self.model, self.reading, self.output, self._gates, self.run = model, reading, output, gates, run
+        self.model = model
+        self.reading = reading
+        self.output = output
+        self._gates = gates
+        self.run = run
         self.measures = summarizes or bool(gates.changed())  # which takes every row
         is_filtered_rating = output.filter is not None and not model.head.labels
         self._head = model.head.overridden(None if is_filtered_rating else output.threshold)
@@ -56,7 +60,8 @@ class Prediction:
 
     def _request(self, source: Any, path: str, maker: PieceMaker) -> Request:
         format = maker.format
-        output, formats = self.output, {file.named_format for file in input_files(source) or ()}
+        output = self.output
+        formats = {file.named_format for file in input_files(source) or ()}
         stays_whole = formats in ({"jsonl"}, {"parquet"}) and format in (None, *formats)
         request = self.model.request(
             self.reading,
@@ -71,7 +76,8 @@ class Prediction:
 
     def _answered(self, records: Records) -> tuple[Answers, Tally]:
         bad_rows = records.bad_rows(self.reading.skip_bad_rows)
-        tally, has_words = Tally(bad_rows, len(records) - bad_rows.total), isinstance(records.features, Column)
+        tally = Tally(bad_rows, len(records) - bad_rows.total)
+        has_words = isinstance(records.features, Column)
         counts = np.zeros((len(records), 2), np.int32) if self.measures and has_words else None
         try:
             answers = self.model.answers(records.features, counts)

@@ -25,7 +25,10 @@ class Renderer:
     """`head` has the thresholds that are to be used. `fields` has each cell's name and its type in JSON."""
 
     def __init__(self, head: Head, options: OutputOptions, format: str, separator: str | None = None) -> None:
-        self._head, self._options, self.format, labels = head, options, format, list(head.labels)
+        self._head = head
+        self._options = options
+        self.format = format
+        labels = list(head.labels)
         if not labels and (others := _OF_LABELS & set(options.changed())):
             raise OptionError(
                 f"a {head.task} model has no labels or probabilities, so {flag(min(others))} does not apply"
@@ -106,7 +109,8 @@ class Renderer:
         return cells + suggested
 
     def _all_probabilities(self, answers: Answers) -> Column:
-        probabilities, count = self._head.probabilities(answers), len(self._head.labels)
+        probabilities = self._head.probabilities(answers)
+        count = len(self._head.labels)
         if self.format != "jsonl":
             return format_rows(probabilities, Column.of([b""] + [self._separator] * (count - 1)))
         keys = [(b"," if number else b"{") + self._label_cells[number] + b":" for number in range(count)]

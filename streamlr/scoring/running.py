@@ -18,7 +18,7 @@ from streamlr.system.kinds import expect_fitting_name
 from streamlr.system.outputs import open_output, refuse_overwriting
 
 
-class Outcome(NamedTuple):
+class ScoringRun(NamedTuple):
     tally: Tally
     errors: list[BaseException]  # one for each output that failed
     summary: dict[str, Any] | None
@@ -43,7 +43,9 @@ def _into_folder(
     """Also each file's entry in the summary."""
     from streamlr.scoring.folder import FolderScorer
 
-    model, errors, entries = prediction.model, list[BaseException](), []
+    model = prediction.model
+    errors = list[BaseException]()
+    entries = []
     inputs: Sequence[str] = [os.fspath(one) for one in (source if isinstance(source, list | tuple) else [source])]
     for result in FolderScorer(prediction, model.path, place.output_dir or "", place.rescore).run(inputs):
         if result.error:
@@ -56,8 +58,11 @@ def _into_folder(
     return errors, entries
 
 
-def score(model: Model, source: Any, output: str | None, options: dict[str, Any], summarizes: bool = False) -> Outcome:
-    place, reading = DestinationOptions.take(options), InputOptions.take(options)
+def score(
+    model: Model, source: Any, output: str | None, options: dict[str, Any], summarizes: bool = False
+) -> ScoringRun:
+    place = DestinationOptions.take(options)
+    reading = InputOptions.take(options)
     settings = OutputOptions.take(options), ScoringGates.take(options), RunOptions.take(options)
     if output and place.output_dir:
         raise OptionError("give --output or --output-dir, not both")
@@ -66,8 +71,11 @@ def score(model: Model, source: Any, output: str | None, options: dict[str, Any]
     refuse_overwriting([None if place.output_dir else output or "-", place.summary], paths_of(source) or ())
     if place.summary:
         expect_fitting_name(place.summary, "the summary, as JSON", ["json", "text"], compresses=False)
-    reading, summarizes = with_trained_format(source, reading, model.data.layout), summarizes or bool(place.summary)
-    prediction, tally, files = Prediction(model, reading, *settings, summarizes), Tally(), {}
+    reading = with_trained_format(source, reading, model.data.layout)
+    summarizes = summarizes or bool(place.summary)
+    prediction = Prediction(model, reading, *settings, summarizes)
+    tally = Tally()
+    files = {}
     summary: dict[str, Any] | None = None
     if place.output_dir:
         os.makedirs(place.output_dir, exist_ok=True)  # first, since the summary may go there
@@ -84,4 +92,4 @@ def score(model: Model, source: Any, output: str | None, options: dict[str, Any]
             summary_file.write(json.dumps(summary, indent=2).encode() + b"\n")
     if not place.summary:  # or else the count is there, and a successful run under cron stays silent
         tally.bad_rows.report()
-    return Outcome(tally, errors, summary)
+    return ScoringRun(tally, errors, summary)

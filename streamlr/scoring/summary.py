@@ -43,7 +43,8 @@ class Tally:
         if word_counts is not None:
             words, unknown = word_counts.T
             empty = int(np.count_nonzero(words == 0))  # each counts as an unknown word, or a blank feed would pass
-            self.words, self.unknown_words = int(words.sum()) + empty, int(unknown.sum()) + empty
+            self.words = int(words.sum()) + empty
+            self.unknown_words = int(unknown.sum()) + empty
             self.rows_without_known_words = int(np.count_nonzero(words == unknown))
 
     def add(self, other: "Tally") -> None:
@@ -51,7 +52,9 @@ class Tally:
             setattr(self, name, self.bad_rows.plus(value) if name == "bad_rows" else getattr(self, name) + value)
 
     def metrics(self, model: Model) -> dict[str, Any]:
-        learned, labels, read = model.data.training, model.labels, self.scored + self.bad_rows.total
+        learned = model.data.training
+        labels = model.labels
+        read = self.scored + self.bad_rows.total
         shares = np.zeros(len(labels)) + self.label_rows
         # Answers are compared with answers. Failing those, probabilities add up to the true shares, and answers do not.
         if learned.predicted_shares is not None:

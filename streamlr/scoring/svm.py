@@ -27,7 +27,8 @@ from streamlr.vectors.index import Vectors
 def sparse_cells(texts: Column, options: FeatureOptions, vectors: Vectors | None, bits: int) -> Column:
     """Columns from 1 hold the mean vector, and the next 2^bits the hashed n-grams."""
     offsets, keys, values = TextFeatures(options, token_table(NEWEST_TABLE)).featurizer().sparse(texts)
-    column_mask, dimension = (1 << bits) - 1, vectors.dimension if vectors else 0
+    column_mask = (1 << bits) - 1
+    dimension = vectors.dimension if vectors else 0
     entries = np.repeat(np.arange(len(texts)) << bits, np.diff(offsets)) | keys & column_mask  # row, then column
     order = np.argsort(entries) if values is not None else None
     entries = np.sort(entries)

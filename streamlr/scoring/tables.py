@@ -20,7 +20,8 @@ def answer_table(renderer: Renderer, labels: tuple[str, ...], cells: list[Column
         name: _TYPES.get(kind) or pa.struct(dict.fromkeys(labels, pa.float64()))
         for name, kind in renderer.fields.items()
     }
-    schema, lines = pa.schema(kinds), renderer.lines(list(kinds), [], cells).data
+    schema = pa.schema(kinds)
+    lines = renderer.lines(list(kinds), [], cells).data
     if not lines:
         return schema.empty_table()
     return read_json(pa.BufferReader(lines), ReadOptions(False, len(lines) + 1), ParseOptions(explicit_schema=schema))

@@ -78,7 +78,8 @@ class PieceWriter:
         if self.first is None:
             self._begin(piece)
         assert self.first
-        records, is_table = piece.records, not isinstance(piece.records, bytes)
+        records = piece.records
+        is_table = not isinstance(piece.records, bytes)
         other_shape = DataError(
             f"{name} has another format or other columns than the rows before, so they cannot share an output"
         )

@@ -29,7 +29,8 @@ def cached(kind: str, key: str | None, write: Callable[[BinaryIO], object]) -> s
 
     from platformdirs import user_cache_path
 
-    folder, extension = Path(os.environ.get("STREAMLR_CACHE") or user_cache_path("streamlr")), _EXTENSIONS[kind]
+    folder = Path(os.environ.get("STREAMLR_CACHE") or user_cache_path("streamlr"))
+    extension = _EXTENSIONS[kind]
     pointer = folder / f"{key or 'pipe'}.v{FORMAT_VERSION}.name"
 
     def made() -> Path | None:

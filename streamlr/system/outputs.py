@@ -77,7 +77,8 @@ def _claim(stem: str, mode: int, path: str) -> tuple[BinaryIO, str]:
             descriptor, is_new = os.open(temporary, creating, mode), True
         except FileExistsError:
             try:
-                descriptor, is_new = os.open(temporary, os.O_RDWR | os.O_NOFOLLOW), False
+                descriptor = os.open(temporary, os.O_RDWR | os.O_NOFOLLOW)
+                is_new = False
             except FileNotFoundError:
                 continue
         try:
@@ -139,7 +140,9 @@ class _Through(io.RawIOBase):
     """A device or a pipe. A terminal is sent no control characters."""
 
     def __init__(self, file: BinaryIO, outlives_reader: bool) -> None:
-        self._file, self._is_terminal, self._outlives_reader = file, file.isatty(), outlives_reader
+        self._file = file
+        self._is_terminal = file.isatty()
+        self._outlives_reader = outlives_reader
 
     def writable(self) -> bool:
         return True

@@ -60,9 +60,16 @@ class _Workers:
     def __init__(
         self, function: Callable[[Any], Any], sequences: Iterable[Iterable[Any]], count: int, ahead: int, size_of: Any
     ) -> None:
-        self._function, self._count, self._ahead, self._size_of = function, count, ahead, size_of
-        self._unopened, self._lanes = map(_Lane, sequences), deque[_Lane]()
-        self._changed, self._started, self._held, self.is_stopped = threading.Condition(), 0, 0, False
+        self._function = function
+        self._count = count
+        self._ahead = ahead
+        self._size_of = size_of
+        self._unopened = map(_Lane, sequences)
+        self._lanes = deque[_Lane]()
+        self._changed = threading.Condition()
+        self._started = 0
+        self._held = 0
+        self.is_stopped = False
 
     def _start_one(self) -> None:
         # A worker may be stuck reading a pipe; it must not keep the process alive.
@@ -101,7 +108,8 @@ class _Workers:
     def _do_one(self, lane: _Lane) -> None:
         box, (item, error) = _Box(), outcome_of(next, lane.items, _END)
         with self._changed:
-            lane.is_busy, lane.has_ended = False, item is _END or error is not None
+            lane.is_busy = False
+            lane.has_ended = item is _END or error is not None
             self._changed.notify_all()
             if item is _END or self.is_stopped:
                 return

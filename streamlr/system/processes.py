@@ -64,7 +64,8 @@ def map_in_processes(
     function: Callable[[Item], Result], items: Iterable[Item], count: int, lock: int
 ) -> Iterator[Result]:
     """Like map(). Each process gets a pickled copy of the function, and holds the `lock` descriptor open."""
-    idle, pickled = queue.SimpleQueue[_Process](), pickle.dumps(function)
+    idle = queue.SimpleQueue[_Process]()
+    pickled = pickle.dumps(function)
 
     def call(item: Item) -> Result:
         process = idle.get()

@@ -22,7 +22,9 @@ class FileWatch:
     _MARK_BYTES = 4096
 
     def __init__(self, descriptor: int, name: str) -> None:
-        self._descriptor, self._name, self.opened = descriptor, name, os.fstat(descriptor)
+        self._descriptor = descriptor
+        self._name = name
+        self.opened = os.fstat(descriptor)
         self._marks = self._first_and_last_bytes()
 
     def _first_and_last_bytes(self) -> list[bytes]:
@@ -48,7 +50,10 @@ class KeptFile:
     """It stays open, so the file may be renamed, replaced, deleted or added to. Positions count from `start`."""
 
     def __init__(self, descriptor: int, name: str, start: int, when_opened: os.stat_result) -> None:
-        self._descriptor, self.name, self._start, self._stamp = os.dup(descriptor), name, start, stamp_of(when_opened)
+        self._descriptor = os.dup(descriptor)
+        self.name = name
+        self._start = start
+        self._stamp = stamp_of(when_opened)
         weakref.finalize(self, os.close, self._descriptor).atexit = False
 
     def read(self, out: np.ndarray, position: int, starts: np.ndarray, sizes: np.ndarray) -> bool:

@@ -149,7 +149,8 @@ class Sections:
             cls._expect_kind(file.read(8), kind, path)
             from streamlr._kernels.reading.mapping import MappingGuard
 
-            descriptor, data = os.dup(file.fileno()), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            descriptor = os.dup(file.fileno())
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         weakref.finalize(data, os.close, descriptor).atexit = False
         guards = MappingGuard(data), FileWatch(descriptor, os.fspath(path))
         sections = cls(data, kind, path)
@@ -191,7 +192,8 @@ class Sections:
     def verify(self) -> None:
         with self.expecting_sense():
             for name, entry in self._sections.items():
-                checksum, end = xxh3_64(), entry["offset"] + self.array(name).nbytes
+                checksum = xxh3_64()
+                end = entry["offset"] + self.array(name).nbytes
                 for start in range(max(0, entry["offset"] - entry["padding"]), end, _SLICE):
                     checksum.update(memoryview(self._data)[start : min(start + _SLICE, end)])
                     self.release()

@@ -34,7 +34,8 @@ class Spill:
         except OSError as error:
             raise self._failure(error) from None
         self._descriptor: int | None = descriptor
-        self.size, self._close = 0, weakref.finalize(self, os.close, descriptor)
+        self.size = 0
+        self._close = weakref.finalize(self, os.close, descriptor)
         self._close.atexit = False
 
     def _anonymous(self) -> int:

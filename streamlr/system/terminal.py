@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+from streamlr.errors import spelled_out
+
 Rows = list[Sequence[Any]]
 _NARROWEST_TEXT = 7
 
@@ -15,7 +17,7 @@ def printable(value: Any) -> str:
         return f"{value:.4f}"
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
-    return "-" if value is None else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+    return "-" if value is None else spelled_out(str(value))
 
 
 def shortened(text: str, longest: int) -> str:
@@ -37,7 +39,8 @@ def _cut(text: str, width: int) -> str:
     """Labels often share their start, so the middle goes."""
     kept = width - 1
     while _width(text) > width:
-        text, kept = text[: kept - kept // 3] + "\u2026" + text[len(text) - kept // 3 :], kept - 1
+        text = text[: kept - kept // 3] + "\u2026" + text[len(text) - kept // 3 :]
+        kept = kept - 1
     return text
 
 
@@ -47,18 +50,11 @@ def table(rows: Rows, most_width: int | None = None) -> str:
     columns = range(max(map(len, rows)))
     widths = [max(_width(row[i]) for row in cells if i < len(row)) for i in columns]
     numeric = [all(not isinstance(row[i], str) or not row[i] for row in rows[1:] if i < len(row)) for i in columns]
-    floors = [
-        max(
-            _NARROWEST_TEXT,
-            *(
-                len(cell[i])
-                for row, cell in zip(rows, cells, strict=True)
-                if i < len(row) and not isinstance(row[i], str)
-            ),
-            0,
-        )
-        for i in columns
-    ]
+    floors = [_NARROWEST_TEXT] * len(widths)  # a number is never cut
+    for row, texts in zip(rows, cells, strict=True):
+        for i, (value, text) in enumerate(zip(row, texts, strict=True)):
+            if not isinstance(value, str):
+                floors[i] = max(floors[i], len(text))
     while most_width and sum(widths) + 2 * (len(widths) - 1) > most_width:
         if not (loose := [i for i in columns if widths[i] > floors[i]]):
             break

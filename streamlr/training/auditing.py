@@ -60,7 +60,9 @@ def _suspects(model: Model, held: HeldOut, most: int) -> Iterator[list[_Suspect]
 
     def work(batch: Batch, _: np.ndarray) -> list[_Suspect]:
         answers = model.answers(batch.features)
-        suspicion, confidence, found = _suspicion(head, answers, batch), answers.confidence().tolist(), []
+        suspicion = _suspicion(head, answers, batch)
+        confidence = answers.confidence().tolist()
+        found = []
         for row in np.argsort(-suspicion)[: min(most, np.count_nonzero(suspicion > 0))].tolist():
             answer = (
                 (f"{confidence[row]:.6g}", None)
@@ -77,10 +79,12 @@ def _rows_of(
     suspects: list[_Suspect], source: Any, prepared: Prepared, keep: tuple[str, ...]
 ) -> Iterator[tuple[float, dict[str, Any]]]:
     """The corpus has neither the kept columns nor the rows that were left out, so the source is read again."""
-    head, request = prepared.job.head, replace(prepared.request, keep=keep, spans=False)
+    head = prepared.job.head
+    request = replace(prepared.request, keep=keep, spans=False)
     by_row = {(suspect.text_hash, suspect.targets): suspect for suspect in suspects}
     hashes = np.array([suspect.text_hash for suspect in suspects], np.uint64)
-    read_labels, number_of = LabelReader(head.targets, request), label_numbers(head.labels)
+    read_labels = LabelReader(head.targets, request)
+    number_of = label_numbers(head.labels)
 
     def work(records: Records) -> tuple[list[tuple[float, dict[str, Any]]], int]:
         labelled, found = read_labels(records), []

@@ -23,7 +23,7 @@ _WIDEST_GROUP = 256  # of blocks; more would make each piece of a run too small 
 
 _ORDER_OF_BLOCKS, _ORDER_OF_ROWS = range(2)  # the uses of an epoch's seed
 
-Rows: TypeAlias = tuple[np.ndarray, int]  # packed units, and how many rows they hold
+PackedRows: TypeAlias = tuple[np.ndarray, int]  # packed units, and how many rows they hold
 
 
 @dataclass(slots=True)
@@ -55,7 +55,7 @@ class Block:
         packed = self._packed(pieces := self._pieces())
         return packed, row_starts(packed, pieces[:, 1], pieces[:, 2])
 
-    def stream(self) -> Iterator[Rows]:
+    def stream(self) -> Iterator[PackedRows]:
         """The rows of a block of any size, a little at a time."""
         pieces = self._pieces()
         cuts = np.flatnonzero(np.diff(np.cumsum(pieces[:, 1]) // (BLOCK_BYTES // 16))) + 1
@@ -77,7 +77,7 @@ class Plan(NamedTuple):
         return cls(groups, math.ceil(blocks / groups), max(1, 2 * rows // blocks))
 
 
-def _runs(stream: Iterable[Rows], run_bytes: int) -> Iterator[Rows]:
+def _runs(stream: Iterable[PackedRows], run_bytes: int) -> Iterator[PackedRows]:
     """Each run overwrites the last. Holding on to the workers' own arrays instead would fragment their heaps."""
     run, size, rows = np.empty(run_bytes // 4, np.uint32), 0, 0
     for packed, count in stream:
@@ -93,13 +93,13 @@ def _runs(stream: Iterable[Rows], run_bytes: int) -> Iterator[Rows]:
         yield run[:size], rows
 
 
-def in_order(stream: Iterable[Rows], spill: Spill) -> list[Block]:
+def in_order(stream: Iterable[PackedRows], spill: Spill) -> list[Block]:
     return [
         Block.of(spill, np.array([[spill.append(run), len(run), rows]])) for run, rows in _runs(stream, BLOCK_BYTES)
     ]
 
 
-def deal(stream: Iterable[Rows], plan: Plan, seed: int, spill: Spill) -> list[Block]:
+def deal(stream: Iterable[PackedRows], plan: Plan, seed: int, spill: Spill) -> list[Block]:
     """Send each row to one of the plan's blocks."""
     table_offsets: list[list[int]] = [[] for _ in range(plan.groups)]  # a table has one piece of each block of a group
     dealt, grouped = 0, np.empty(0, np.uint32)
@@ -121,9 +121,12 @@ def deal(stream: Iterable[Rows], plan: Plan, seed: int, spill: Spill) -> list[Bl
     return blocks
 
 
-def shuffled(stream: Iterable[Rows], rows: int, size: float, seed: int, new_spill: Callable[[], Spill]) -> list[Block]:
+def shuffled(
+    stream: Iterable[PackedRows], rows: int, size: float, seed: int, new_spill: Callable[[], Spill]
+) -> list[Block]:
     """Deal about so many rows and bytes, then deal again any block that came out too large."""
-    blocks, level = deal(stream, Plan.of(rows, size), seed, new_spill()), 0
+    blocks = deal(stream, Plan.of(rows, size), seed, new_spill())
+    level = 0
     while large := {n for n, block in enumerate(blocks) if block.size > 1.5 * BLOCK_BYTES and block.rows > 1}:
         spill, level, smaller = new_spill(), level + 1, []
         for number, block in enumerate(blocks):

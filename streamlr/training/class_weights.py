@@ -19,7 +19,9 @@ _NO_WEIGHT = 1e-30
 
 def given_weights(recipe: Recipe, labels: Sequence[str]) -> np.ndarray:
     weights = np.ones(len(labels))
-    for label, weight in () if recipe.class_weight == "balanced" else recipe.class_weight or ():
+    if recipe.class_weight in (None, "balanced"):
+        return weights
+    for label, weight in recipe.class_weight:
         if (number := find_label(labels, label)) is None:
             raise OptionError(f"--class-weight names {quoted(label)}, but no row has that label")
         weights[number] = float(weight)
@@ -30,6 +32,7 @@ def class_shifts(recipe: Recipe, head: Head, training: Training) -> np.ndarray:
     """What is added to each label's logit."""
     if recipe.class_weight != "balanced":
         return np.log(np.maximum(given_weights(recipe, head.labels), _NO_WEIGHT))
-    rows, totals = np.array(training.label_rows, float), np.array(training.label_weights or training.label_rows, float)
+    rows = np.array(training.label_rows, float)
+    totals = np.array(training.label_weights or training.label_rows, float)
     trust = rows**2 / (rows**2 + _DOUBTFUL_ROWS**2)
     return trust * np.log(max(totals.max(), _NO_WEIGHT) / np.maximum(totals, _NO_WEIGHT))

@@ -118,7 +118,9 @@ class Inheritance(NamedTuple):
         """Those of all the runs that made the model."""
         frequencies, before = frequencies.copy(), self.start.training
         frequencies[: len(self.slots)] += self.start.scorer.store.frequencies_at(self.slots)
-        old, rows, weights = self.label_numbers(head), totals.rows.copy(), totals.weights.copy()
+        old = self.label_numbers(head)
+        rows = totals.rows.copy()
+        weights = totals.weights.copy()
         rows[old] += np.array(before.label_rows, np.int64)
         weights[old] += before.label_weights or before.label_rows
         return frequencies, totals._replace(rows=rows, weights=weights, total_rows=totals.total_rows + before.rows)

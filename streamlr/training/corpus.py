@@ -35,8 +35,8 @@ _ENTRY: list[tuple[str, type]] = [
     ("size", np.uint32),
     ("label_count", np.uint32),
     ("weight", np.float32),
+    ("hash", np.uint64),
 ]
-_ENTRY += [("hash", np.uint64)]
 
 
 class _Spilled(NamedTuple):
@@ -50,7 +50,7 @@ class _Spilled(NamedTuple):
         self.spill.gather(out, self.offset + starts, sizes, starts)
 
 
-class _Chunk(NamedTuple):
+class _StoredChunk(NamedTuple):
     """Rows that were read together. At `offset` in the spill are their entries, and then their label numbers."""
 
     first_row: int
@@ -69,7 +69,9 @@ def _as_cells(features: Column | np.ndarray) -> Column:
 
 class Corpus:
     def __init__(self, run: RunOptions, known_labels: tuple[str, ...] = ()) -> None:
-        self.run, self.known_labels, self.labels = run, known_labels, LabelSet(known_labels)
+        self.run = run
+        self.known_labels = known_labels
+        self.labels = LabelSet(known_labels)
         self.layout: Layout | None = None  # of the first file that has rows
         self.rows = self.text_bytes = 0
         self.dimension = 0  # of dense rows
@@ -77,7 +79,7 @@ class Corpus:
         self.first_row = 0  # where this corpus is one part of a larger one
         self._label_numbers: np.ndarray | None = None  # the final number of each label, if not the order met
         self._label_rows = np.zeros(0, np.int64)
-        self._chunks: list[_Chunk] = []
+        self._chunks: list[_StoredChunk] = []
         self._kept_files: set[KeptFile] = set()
 
     def read(self, source: Any, request: Request, targets: Targets) -> None:
@@ -89,7 +91,8 @@ class Corpus:
             batch = replace(labelled.batch, features=features, hashes=hash_texts(_as_cells(features)))
             return labelled._replace(batch=batch), records.span, records.layout
 
-        read_labels, self._spill = LabelReader(targets, request), self.new_spill()
+        read_labels = LabelReader(targets, request)
+        self._spill = self.new_spill()
         self._has_values = targets in (Targets.NUMBER, Targets.PROBABILITY)
         self._entry = np.dtype([*_ENTRY, ("value", float)] if self._has_values else _ENTRY)
         for labelled, span, layout in map_records(parse, source, request, self.run, "reading"):
@@ -104,7 +107,9 @@ class Corpus:
         is_dropped = np.isin([name.casefold() for name in labels.names], [name.casefold() for name in names])
         self.labels, self._chunks, self._spill = LabelSet(self.known_labels), [], self.new_spill()
         numbers = np.array(self.labels.absorb(labels, without=names), np.uint32)
-        self.rows, self.text_bytes, self._label_rows = 0, 0, np.zeros(0, np.int64)
+        self.rows = 0
+        self.text_bytes = 0
+        self._label_rows = np.zeros(0, np.int64)
         for chunk in chunks:
             entries, old_numbers = self._entries(chunk, spill)
             if (stays := ~is_dropped[old_numbers]).any():
@@ -133,14 +138,18 @@ class Corpus:
         self.dimension = dimension
 
     def _append(self, batch: Batch, span: Span | None, name: str) -> None:
-        features, entries = batch.features, np.empty(len(batch), self._entry)
+        features = batch.features
+        entries = np.empty(len(batch), self._entry)
         self.expect_dimension(0 if isinstance(features, Column) else features.shape[1], name)
         if span and len(self._kept_files | {span.file}) > _MOST_KEPT_FILES:
             features, span = join([features]), None
         cells = _as_cells(features)
         data = np.frombuffer(cells.data, np.uint8)
-        entries["start"], entries["size"], entries["hash"] = cells.starts, cells.ends - cells.starts, batch.hashes
-        entries["label_count"], entries["weight"] = np.diff(batch.edges), batch.weights
+        entries["start"] = cells.starts
+        entries["size"] = cells.ends - cells.starts
+        entries["hash"] = batch.hashes
+        entries["label_count"] = np.diff(batch.edges)
+        entries["weight"] = batch.weights
         if self._has_values:
             entries["value"] = batch.values
         if span:
@@ -149,21 +158,23 @@ class Corpus:
 
     def _add_chunk(self, entries: np.ndarray, labels: np.ndarray, features: Span | _Spilled) -> None:
         offset = self._spill.append(np.concatenate([entries.view(np.uint32), labels]))
-        self._chunks.append(_Chunk(self.rows, len(entries), len(labels), offset, features))
+        self._chunks.append(_StoredChunk(self.rows, len(entries), len(labels), offset, features))
         self.rows += len(entries)
         self._count_labels(np.bincount(labels))
         if not self.dimension:
             self.text_bytes += int(entries["size"].sum())
 
-    def _entries(self, chunk: _Chunk, spill: Spill) -> tuple[np.ndarray, np.ndarray]:
+    def _entries(self, chunk: _StoredChunk, spill: Spill) -> tuple[np.ndarray, np.ndarray]:
         """Also the label numbers."""
         units = chunk.rows * self._entry.itemsize // 4
         stored = spill.read_into(np.empty(units + chunk.label_count, np.uint32), chunk.offset)
         return stored[:units].view(self._entry), stored[units:]
 
-    def _features(self, chunk: _Chunk, entries: np.ndarray) -> Column | np.ndarray:
-        starts, sizes = entries["start"].astype(np.int64), entries["size"].astype(np.int64)
-        data, span = empty_bytes(chunk.features.size), int(starts[-1] + sizes[-1] - starts[0])
+    def _features(self, chunk: _StoredChunk, entries: np.ndarray) -> Column | np.ndarray:
+        starts = entries["start"].astype(np.int64)
+        sizes = entries["size"].astype(np.int64)
+        data = empty_bytes(chunk.features.size)
+        span = int(starts[-1] + sizes[-1] - starts[0])
         if 4 * int(sizes.sum()) + 2048 * len(starts) < span:  # cheaper than reading all that lies between them
             chunk.features.gather(data, starts, sizes)
         else:
@@ -174,7 +185,7 @@ class Corpus:
         return matrix if len(matrix) == len(entries) else matrix[starts // sizes]
 
     def _batch(
-        self, chunk: _Chunk, part: range, subset: Subset | Listed, with_features: bool
+        self, chunk: _StoredChunk, part: range, subset: Subset | Listed, with_features: bool
     ) -> tuple[Batch, np.ndarray] | None:
         """The subset's rows in this part of a chunk, and their numbers."""
         entries, labels = self._entries(chunk, self._spill)
@@ -200,7 +211,7 @@ class Corpus:
     ) -> Iterator[Result]:
         """Apply a function to batches of the subset and their row numbers, on threads, in input order."""
 
-        def work(task: tuple[_Chunk, range]) -> list[Result]:
+        def work(task: tuple[_StoredChunk, range]) -> list[Result]:
             found = self._batch(*task, subset, with_features)
             return [function(*found)] if found else []
 

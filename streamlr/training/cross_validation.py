@@ -23,7 +23,8 @@ _OF_SEVERAL_LABELS = ("precision_at_1", "precision_at_5")
 
 def out_of_fold(prepared: Prepared, recipe: Recipe, folds: int) -> Iterator[tuple[Model, HeldOut]]:
     """For each fold, a model of the other rows."""
-    job, rows = prepared.job, all_rows(prepared.job.corpus, recipe.seed)
+    job = prepared.job
+    rows = all_rows(prepared.job.corpus, recipe.seed)
     if rows.expected_texts < max(folds, 3):
         raise DataError(f"{rows.expected_texts:.0f} different texts are too few for {folds} folds")
     with progress("folds", folds, " folds") as advance:
@@ -34,7 +35,8 @@ def out_of_fold(prepared: Prepared, recipe: Recipe, folds: int) -> Iterator[tupl
 
 
 def cross_validate(source: Any, options: dict[str, Any]) -> dict[str, Any]:
-    wanted, results = FoldOptions.take(options), list[dict[str, Any]]()
+    wanted = FoldOptions.take(options)
+    results = list[dict[str, Any]]()
     with prepare(source, options) as prepared:
         names = _REPORTED + (_OF_SEVERAL_LABELS if prepared.recipe.multi_label else ())
         for repeat in range(wanted.repeats):

@@ -41,7 +41,8 @@ def _unknown_rate(job: Job, texts: float) -> float:
     In the sample that is the share of the words met once (Good and Turing). By Heaps's law the vocabulary grows as
     a power of the text, so the rate falls as that power less one, which is those words' share of the vocabulary.
     """
-    corpus, words = job.corpus, TextFeatures(FeatureOptions(1, "0"), job.token_table)
+    corpus = job.corpus
+    words = TextFeatures(FeatureOptions(1, "0"), job.token_table)
     length = math.ceil(corpus.rows * _PROBE_BYTES / corpus.text_bytes / _PROBE_RUNS)
     starts = np.arange(_PROBE_RUNS) * corpus.rows // _PROBE_RUNS
     runs = Listed(np.unique(np.minimum(starts[:, None] + np.arange(length), corpus.rows - 1)))
@@ -94,7 +95,8 @@ def guess(given: Recipe, job: Job, subset: Subset) -> tuple[Recipe, list[dict[st
     head, text_bytes = job.head, job.corpus.text_bytes
     rows = subset.expected_rows + (job.start.training.rows if job.start else 0)
     labels = len(head.labels) if job.start else len(_telling_classes(*[job.corpus.label_rows()] * 2))
-    rows_per_label, has_many_classes = rows / max(2, labels), head.is_softmax and labels > 2
+    rows_per_label = rows / max(2, labels)
+    has_many_classes = head.is_softmax and labels > 2
     # Whoever asks for other n-grams, or for a penalty, gets just that.
     is_usual = (
         given.ngrams > 1
@@ -109,20 +111,15 @@ def guess(given: Recipe, job: Job, subset: Subset) -> tuple[Recipe, list[dict[st
     )
     is_plain_descent = given.l1 or given.l2 or not given.shuffle or given.loss == "squared"
     has_ngrams = text_bytes > 0 and (given.ngrams or given.char_range[0])
-    epochs, vector_weight = (
-        _epochs(rows_per_label),
-        _vector_weight(rows_per_label * text_bytes / job.corpus.rows) if has_ngrams else 1.0,
-    )
+    epochs = _epochs(rows_per_label)
+    vector_weight = _vector_weight(rows_per_label * text_bytes / job.corpus.rows) if has_ngrams else 1.0
+    pair_weight = 0.7 if has_many_classes or head.targets is Targets.SEVERAL_LABELS else 0.85
     guesses: dict[str, Any] = {
         "char_ngrams": "3-5" if wants_characters else "0",
         "term_value": "log" if is_small and has_many_classes else "presence",
         "idf": "sqrt",
         "text_edges": is_usual,
-        "ngram_weight": 1.0
-        if not is_usual
-        else 0.7
-        if has_many_classes or head.targets is Targets.SEVERAL_LABELS
-        else 0.85,
+        "ngram_weight": pair_weight if is_usual else 1.0,
         "vector_weight": vector_weight,
         "one_vs_rest": False,
         "dropout": _DROPOUT if is_usual and rows < _MOST_ROWS_FOR_DROPOUT and not is_plain_descent else 0.0,
@@ -147,7 +144,9 @@ def guess(given: Recipe, job: Job, subset: Subset) -> tuple[Recipe, list[dict[st
 
 def cost(recipe: Recipe, job: Job, share: float) -> float:
     """About how many nanoseconds one core takes for a fit to this share of the corpus."""
-    corpus, epochs, outputs = job.corpus, recipe.epochs or 1, job.head.outputs
+    corpus = job.corpus
+    epochs = recipe.epochs or 1
+    outputs = job.head.outputs
     per_byte = (12 + epochs * (0.5 + 0.15 * outputs)) * (3 if recipe.char_range[0] else 1)
     dimension = job.vectors.dimension if job.vectors else corpus.dimension
     per_row = 200 + epochs * (30 + (5 + 0.1 * dimension) * outputs)

@@ -58,7 +58,8 @@ def _log_odds(totals: LabelTotals) -> np.ndarray:
 def descend(
     job: Job, recipe: Recipe, subset: Subset, validation: HeldOut | None = None, checkpoint: Checkpoint | None = None
 ) -> Descended:
-    head, problem = job.head, Problem.of(job, recipe, subset, replay)
+    head = job.head
+    problem = Problem.of(job, recipe, subset, replay)
     packer, found, inheritance = problem.packer, problem.survey, problem.inheritance
     validation_rows = pack_locally(*validation, packer, None, None) if validation else None
 

@@ -20,7 +20,7 @@ from streamlr.reading.label_sets import LabelSet
 from streamlr.reading.labels import Batch, Targets
 from streamlr.reading.records import Request
 from streamlr.system.spill import Spill
-from streamlr.training.blocks import Block, Plan, Rows, deal, shuffled, visit
+from streamlr.training.blocks import Block, PackedRows, Plan, deal, shuffled, visit
 from streamlr.training.corpus import Corpus, Result
 from streamlr.training.learner import Learner, TrainingSet
 from streamlr.training.packing import Counts, Packer
@@ -30,7 +30,7 @@ from streamlr.training.subsets import Listed, Subset
 _ROUND_ROWS = 1_000_000  # of one shard: enough work to outweigh sending the weights
 
 
-class _Part(Corpus):
+class _CorpusPart(Corpus):
     """The rows of one piece of the input, where any worker can read them."""
 
     def new_spill(self) -> Spill:
@@ -41,14 +41,15 @@ class ClusterCorpus(Corpus):
     def __init__(self, run: RunOptions, known_labels: tuple[str, ...], cluster: Cluster) -> None:
         super().__init__(run, known_labels)
         self.cluster = cluster
-        self.parts: list[_Part] = []
+        self.parts: list[_CorpusPart] = []
         self._part_labels: list[list[int]] = []
 
     def read(self, source: Any, request: Request, targets: Targets) -> None:
-        on_worker, (pieces, request) = self.cluster.on_worker, pieces_of(source, request)
+        on_worker = self.cluster.on_worker
+        pieces, request = pieces_of(source, request)
 
-        def read_piece(piece: list[InputFile]) -> Iterator[tuple[str, _Part]]:
-            part = _Part(on_worker)
+        def read_piece(piece: list[InputFile]) -> Iterator[tuple[str, _CorpusPart]]:
+            part = _CorpusPart(on_worker)
             part.read(piece, request, targets)
             yield piece[0].path, part
 
@@ -56,16 +57,17 @@ class ClusterCorpus(Corpus):
             self.bad_rows = self.bad_rows.plus(part.bad_rows)
             self._add(part, path)
 
-    def _add(self, part: _Part, name: str) -> None:
+    def _add(self, part: _CorpusPart, name: str) -> None:
         if part.rows:
             self.expect_dimension(part.dimension, name)
             self._part_labels.append(self.labels.absorb(part.labels))
-            part.first_row, self.layout = self.rows, self.layout or part.layout
+            part.first_row = self.rows
+            self.layout = self.layout or part.layout
             self.parts.append(part)
             self.rows, self.text_bytes = self.rows + part.rows, self.text_bytes + part.text_bytes
 
     def drop_labels(self, names: list[str]) -> None:
-        def drop(part: _Part) -> Iterator[_Part]:
+        def drop(part: _CorpusPart) -> Iterator[_CorpusPart]:
             part.drop_labels(names)
             yield part
 
@@ -104,8 +106,11 @@ class _Snapshot:
     """A learner's arrays on shared storage."""
 
     def __init__(self, learner: Learner, folder: str) -> None:
-        self._spill, self._head, self._agility = Spill(folder, shared=True), learner.head, learner.agility
-        self._features, self._dimension = len(learner.table), learner.dense.shape[1]
+        self._spill = Spill(folder, shared=True)
+        self._head = learner.head
+        self._agility = learner.agility
+        self._features = len(learner.table)
+        self._dimension = learner.dense.shape[1]
         self._offsets = [self._spill.append(array) for array in (learner.table, learner.dense, learner.bias)]
 
     def learner(self, recipe: Recipe) -> Learner:
@@ -125,7 +130,9 @@ def _local_round(
 ) -> Iterator[tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
     """SGD on one share of a shard's epoch. Yields the loss, the features that moved, and all the changes."""
     (number, blocks), learner = shard, snapshot.learner(recipe)
-    table, dense, bias = learner.table.copy(), learner.dense.copy(), learner.bias.copy()
+    table = learner.table.copy()
+    dense = learner.dense.copy()
+    bias = learner.bias.copy()
     rows = sum(block.rows for block in blocks)
     steps = range(rows * share[0] // share[1], rows * (share[0] + 1) // share[1])
     loss = learner.learn(
@@ -154,7 +161,8 @@ class ShardedSet(TrainingSet):
         rounds, total = math.ceil(self.rows / shards / _ROUND_ROWS), 0.0
         rates = np.linspace(first, last, rounds + 1)
         for number in range(rounds):
-            snapshot, round_rates = _Snapshot(learner, self._cluster.folder), rates[number : number + 2] * boost
+            snapshot = _Snapshot(learner, self._cluster.folder)
+            round_rates = rates[number : number + 2] * boost
             work = partial(_local_round, snapshot, replace(recipe, l1=0.0), epoch, (number, rounds), tuple(round_rates))
             for loss, moved, table, dense, bias in self._cluster.stream(work, self._shards, "training"):
                 total += loss
@@ -169,7 +177,8 @@ class ShardedSet(TrainingSet):
         return total
 
     def loss(self, learner: Learner) -> float:
-        snapshot, recipe = _Snapshot(learner, self._cluster.folder), learner.recipe
+        snapshot = _Snapshot(learner, self._cluster.folder)
+        recipe = learner.recipe
         losses = self._cluster.stream(
             lambda shard: [TrainingSet(shard[1], 1).loss(snapshot.learner(recipe))], self._shards, "measuring"
         )
@@ -185,15 +194,16 @@ def pack_shards(
     packer: Packer,
     counts: Counts,
     expected_bytes: float | None,
-    extra: Iterable[Rows],
+    extra: Iterable[PackedRows],
 ) -> ShardedSet:
     """Every part deals its rows to all shards, so each shard is a random sample even of a sorted input."""
     if expected_bytes is None:
         raise OptionError("--no-shuffle cannot go with --scheduler")
-    seed, new_spill = seed_for(packer.recipe.seed, Use.DEALING), partial(Spill, corpus.cluster.folder, shared=True)
+    seed = seed_for(packer.recipe.seed, Use.DEALING)
+    new_spill = partial(Spill, corpus.cluster.folder, shared=True)
     plan = Plan(1, min(shard_count, math.ceil(subset.expected_rows)))
 
-    def pack_part(part: _Part) -> Iterator[tuple[list[Block], Counts]]:
+    def pack_part(part: _CorpusPart) -> Iterator[tuple[list[Block], Counts]]:
         own = packer.new_counts()
         yield deal(packer.rows(part, subset, own), plan, derive_seed(seed, part.first_row), new_spill()), own
 

@@ -21,7 +21,7 @@ class Checkpoint:
     identity: str
 
 
-class _Best:
+class _BestEpoch:
     """The weights of the best epoch so far, kept on disk."""
 
     def __init__(self, new_spill: Callable[[], Spill]) -> None:
@@ -39,7 +39,7 @@ def _best_epoch(history: list[dict[str, float]]) -> int:
     return int(min(history, key=lambda entry: entry["valid_loss"])["epoch"])
 
 
-def _save(checkpoint: Checkpoint, learner: Learner, best: _Best | None, history: list[dict[str, float]]) -> None:
+def _save(checkpoint: Checkpoint, learner: Learner, best: _BestEpoch | None, history: list[dict[str, float]]) -> None:
     with open_output(checkpoint.path, "checkpoint") as file:
         writer = SectionWriter(file, "checkpoint")
         for number, (name, array) in enumerate(learner.arrays.items()):
@@ -49,7 +49,7 @@ def _save(checkpoint: Checkpoint, learner: Learner, best: _Best | None, history:
         writer.finish({"identity": checkpoint.identity, "history": history})
 
 
-def _resume(checkpoint: Checkpoint, learner: Learner, best: _Best | None) -> list[dict[str, float]]:
+def _resume(checkpoint: Checkpoint, learner: Learner, best: _BestEpoch | None) -> list[dict[str, float]]:
     if not os.path.exists(checkpoint.path) or not os.path.getsize(checkpoint.path):
         return []
     saved = Sections.map(checkpoint.path, "checkpoint")
@@ -78,7 +78,7 @@ def run_epochs(
     recipe = learner.recipe
     if rate * recipe.l2 >= 1:
         raise OptionError(f"--l2 times --learning-rate ({rate:g}) must be below 1")
-    best = _Best(new_spill) if validation else None
+    best = _BestEpoch(new_spill) if validation else None
     history = _resume(checkpoint, learner, best) if checkpoint else []
     with progress("training", training.rows * (epochs - len(history)), " rows") as advance:
 

@@ -36,7 +36,8 @@ _FEWEST_ANSWERS = 100  # that give the shares of the answers
 
 def held_out_metrics(model: Model, held: HeldOut, groups: GroupSums | None = None) -> dict[str, Any]:
     """The rows are also added to the groups."""
-    head, totals = model.head, Totals(model.head, positive_of(model), held.corpus.run)
+    head = model.head
+    totals = Totals(model.head, positive_of(model), held.corpus.run)
 
     def work(batch: Batch, _: np.ndarray) -> tuple[Part, list[Terms], int]:
         answers = model.answers(batch.features)
@@ -51,9 +52,11 @@ def held_out_metrics(model: Model, held: HeldOut, groups: GroupSums | None = Non
 
 def _positive_metrics(head: Head, answers: Answers, rows: Scored, positive: int) -> dict[str, float]:
     is_it = answers.value_labels() == positive
-    is_true, is_given = (rows.truth & is_it).any(axis=1), (head.chosen(answers) & is_it).any(axis=1)
+    is_true = (rows.truth & is_it).any(axis=1)
+    is_given = (head.chosen(answers) & is_it).any(axis=1)
     order = np.argsort(-head.probability_of(answers, positive), kind="stable")
-    places, hits = np.flatnonzero(is_true[order]) + 1, int(np.count_nonzero(is_true & is_given))
+    places = np.flatnonzero(is_true[order]) + 1
+    hits = int(np.count_nonzero(is_true & is_given))
     return {
         "label": int(positive),
         "average_precision": float(np.sum(np.arange(1, len(places) + 1) / places) / max(1, len(places))),
@@ -64,7 +67,9 @@ def _positive_metrics(head: Head, answers: Answers, rows: Scored, positive: int)
 
 def _with_held_out(training: Training, head: Head, rows: Scored, positive: int | None) -> Training:
     answers = head.answers(rows.scores)
-    chosen, count, labels = head.chosen(answers), len(rows.scores), len(head.labels)
+    chosen = head.chosen(answers)
+    count = len(rows.scores)
+    labels = len(head.labels)
     # The true shares are known from all rows, so the sample need only give how far the answers stray from them.
     strays = answers.totals(chosen, labels) - np.bincount(rows.labels, minlength=labels)[:labels]
     shares = np.array(training.label_rows) / training.rows + strays / count
@@ -89,7 +94,10 @@ def _like(scores: np.ndarray, model_scores: np.ndarray, exact_scores: np.ndarray
 
 class _Fitter:
     def __init__(self, job: Job, subset: Subset, validation: HeldOut | None, checkpoint: Checkpoint | None) -> None:
-        self._job, self._subset, self._validation, self._checkpoint = job, subset, validation, checkpoint
+        self._job = job
+        self._subset = subset
+        self._validation = validation
+        self._checkpoint = checkpoint
         self._layout = (job.corpus.layout or LABEL_THEN_TEXT).stored()
         self._layout_bytes = len(json.dumps(self._layout.as_facts()))
 

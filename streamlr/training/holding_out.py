@@ -101,7 +101,9 @@ def fold_of(subset: Subset, held_out: HeldOut, job: Job, recipe: Recipe) -> list
 
 def folds_of(job: Job, recipe: Recipe, subset: Subset, validation: HeldOut | None) -> list[Fold]:
     """As many as give the wanted rows; none if the rows are too few to tell anything."""
-    corpus, wanted, texts = job.corpus, _wanted_rows(job, recipe), subset.expected_texts
+    corpus = job.corpus
+    wanted = _wanted_rows(job, recipe)
+    texts = subset.expected_texts
     if validation:
         return [fold._replace(validation=validation) for fold in fold_of(subset, validation, job, recipe)]
     if texts < _FEWEST_TEXTS:

@@ -10,7 +10,7 @@ from streamlr._kernels.text.normalize import NEWEST_TABLE, TokenTable, token_tab
 from streamlr.heads.base import Head
 from streamlr.model.data import Training
 from streamlr.model.scorers.ngrams import NgramScorer
-from streamlr.training.blocks import Rows, in_order, shuffled
+from streamlr.training.blocks import PackedRows, in_order, shuffled
 from streamlr.training.corpus import Corpus
 from streamlr.training.learner import TrainingSet
 from streamlr.training.packing import Counts, Packer
@@ -40,7 +40,7 @@ def pack_locally(
     packer: Packer,
     counts: Counts | None,
     expected_bytes: float | None,
-    extra: Iterable[Rows] = (),
+    extra: Iterable[PackedRows] = (),
 ) -> TrainingSet:
     """Shuffled if the size is given, and otherwise in input order."""
     rows = chain(packer.rows(corpus, subset, counts), extra)

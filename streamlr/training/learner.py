@@ -36,7 +36,8 @@ class Learner:
         self.pace = Pace(1)
         self.agility: tuple[np.ndarray, float] | None = None
         self.table = new_weight_table(squared_scales, head.outputs)
-        self.dense, self.bias = np.zeros((head.outputs, dimension), np.float32), np.zeros(head.outputs, np.float32)
+        self.dense = np.zeros((head.outputs, dimension), np.float32)
+        self.bias = np.zeros(head.outputs, np.float32)
         self.arrays = {"table": self.table, "dense": self.dense, "bias": self.bias}
         self.arrays["table_paid"] = np.zeros(self.table.shape if recipe.l1 else 0, np.float32)
         self.arrays["dense_paid"] = np.zeros(self.dense.shape if recipe.l1 else 0, np.float32)

@@ -19,7 +19,8 @@ class Pace:
         """Yields the threads for these rows: as many as were lately faster, and now and then the other number."""
         self._turn += 1
         choose = min if self._turn % _TURNS_BETWEEN_TRIES else max
-        threads, started = choose(self._row_seconds, key=self._row_seconds.__getitem__), time.perf_counter()
+        threads = choose(self._row_seconds, key=self._row_seconds.__getitem__)
+        started = time.perf_counter()
         yield threads
         seconds = (time.perf_counter() - started) / max(1, rows)
         self._row_seconds[threads] = (seconds + (self._row_seconds[threads] or seconds)) / 2

@@ -17,7 +17,7 @@ from streamlr.model.features import TextFeatures
 from streamlr.options import Recipe
 from streamlr.reading.labels import Batch, Targets
 from streamlr.reading.records import rows_that_fit
-from streamlr.training.blocks import Rows
+from streamlr.training.blocks import PackedRows
 from streamlr.training.corpus import Corpus
 from streamlr.training.subsets import Subset
 from streamlr.vectors.index import Vectors
@@ -100,7 +100,7 @@ class Packer:
         packed, met = self.pack(replace(batch, weights=batch.weights / self.mean_weight))
         return packed, numbers, met
 
-    def stand_ins(self, keys: np.ndarray, vectors: np.ndarray, labels: np.ndarray, weight: float) -> Rows:
+    def stand_ins(self, keys: np.ndarray, vectors: np.ndarray, labels: np.ndarray, weight: float) -> PackedRows:
         """Rows that are given as feature keys and mean vectors, with one label each, or else none."""
         count = len(keys)
         edges = np.arange(count + 1) if len(labels) else np.zeros(count + 1, np.int64)
@@ -112,7 +112,7 @@ class Packer:
         dense = len(self.centre) * (2 if self.recipe.standardize else 4)
         return 24 + dense + features * (2 if self.recipe.term_value == "presence" else 6)
 
-    def rows(self, corpus: Corpus, subset: Subset, counts: Counts | None) -> Iterator[Rows]:
+    def rows(self, corpus: Corpus, subset: Subset, counts: Counts | None) -> Iterator[PackedRows]:
         most_rows = _MOST_ROWS_WITH_CHARACTERS if self.recipe.char_range[0] else _MOST_ROWS
         _ = self._table  # built before the threads each want it
         for packed, numbers, met in corpus.map(

@@ -91,7 +91,9 @@ def _settle_labels(corpus: Corpus, recipe: Recipe, request: Request, given: dict
 
 def _all_labels(corpus: Corpus, recipe: Recipe) -> list[str]:
     """With a column or a mark for each label, also those that no row has."""
-    layout, names, targets = corpus.layout, corpus.labels.names, head_type(recipe).targets
+    layout = corpus.layout
+    names = corpus.labels.names
+    targets = head_type(recipe).targets
     if targets is Targets.PROBABILITY:
         return ["0", "1"]
     if layout is None or targets is not Targets.SEVERAL_LABELS or layout.label_map:
@@ -189,8 +191,12 @@ def prepare(
     """`labels` are part of the model whether or not a row has them. `keep` has columns that must be there."""
     options = {name: value for name, value in options.items() if value is not None}
     given = {entry.name: options[entry.name] for entry in fields(Recipe) if entry.name in options}
-    recipe, reading, run = Recipe.take(options), InputOptions.take(options), RunOptions.take(options)
-    sources, training, gates = SourceOptions.take(options), TrainOptions.take(options), MetricGates.take(options)
+    recipe = Recipe.take(options)
+    reading = InputOptions.take(options)
+    run = RunOptions.take(options)
+    sources = SourceOptions.take(options)
+    training = TrainOptions.take(options)
+    gates = MetricGates.take(options)
     expect_no_others(options)
     vectors, start = open_vectors(sources.vectors), None
     request = Request(reading, weight_column=sources.weight_column, keep=keep, spans=not run.scheduler)
@@ -212,10 +218,8 @@ def prepare(
             from streamlr.cluster.client import connect
             from streamlr.training.distributed import ClusterCorpus, pack_shards
 
-            corpus, pack = (
-                ClusterCorpus(run, known, stack.enter_context(connect(run))),
-                partial(pack_shards, training.shards),
-            )
+            corpus = ClusterCorpus(run, known, stack.enter_context(connect(run)))
+            pack = partial(pack_shards, training.shards)
         labels = _read_training_rows(corpus, source, request, recipe, given)
         recipe = with_shape(recipe, len(labels), _obstacle_to_tree(corpus, training))
         head = head_type(recipe, len(labels))(labels)

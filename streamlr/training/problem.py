@@ -12,7 +12,7 @@ from streamlr.model.features import TextFeatures
 from streamlr.model.scorers.dense_part import DensePart
 from streamlr.options import Recipe
 from streamlr.training import defaults
-from streamlr.training.blocks import Rows
+from streamlr.training.blocks import PackedRows
 from streamlr.training.continuing import Inheritance
 from streamlr.training.job import Job
 from streamlr.training.learner import TrainingSet
@@ -48,18 +48,17 @@ class Problem(NamedTuple):
         job: Job,
         recipe: Recipe,
         subset: Subset,
-        replay: Callable[[Inheritance, np.ndarray, Packer], Iterable[Rows]] | None = None,
+        replay: Callable[[Inheritance, np.ndarray, Packer], Iterable[PackedRows]] | None = None,
     ) -> "Problem":
         """The counts by class are as large as the weights, and end here, before those are made."""
-        features, all_rows = (
-            TextFeatures(recipe, job.token_table),
-            job.corpus.rows + (job.start.training.rows if job.start else 0),
-        )
+        features = TextFeatures(recipe, job.token_table)
+        all_rows = job.corpus.rows + (job.start.training.rows if job.start else 0)
         limit = defaults.feature_limit(recipe, job.head.outputs, all_rows)
         found = survey(job.corpus, subset, features, job.vectors, job.head, limit, recipe.standardize, recipe.seed)
         job.interrupt()
         inheritance = Inheritance.of(job.start, found, limit) if job.start else None
-        packer, totals = _packer(job, recipe, found, inheritance), found.totals
+        packer = _packer(job, recipe, found, inheritance)
+        totals = found.totals
         stand_ins = replay(inheritance, totals.rows, packer) if replay and inheritance and recipe.shuffle else ()
         expected_bytes = totals.total_rows * packer.row_bytes(found.features_per_row) if recipe.shuffle else None
         rows = job.pack(job.corpus, subset, packer, counts := packer.new_counts(), expected_bytes, stand_ins)

@@ -55,7 +55,8 @@ class Pruner:
             is_kept[is_full], keeps_mean[is_full] = True, False
             if not self._is_exclusive:
                 means[is_full] = 0
-            values, is_kept = np.column_stack([values - means[:, None], means]), np.column_stack([is_kept, keeps_mean])
+            values = np.column_stack([values - means[:, None], means])
+            is_kept = np.column_stack([is_kept, keeps_mean])
         kept = np.flatnonzero(is_kept)
         features, outputs = np.divmod(kept, is_kept.shape[1])
         return Entries(np.bincount(features, minlength=len(run.keys)), outputs.astype(np.uint16), values.ravel()[kept])
@@ -66,7 +67,8 @@ class Pruner:
         Above a threshold of 0, a feature that keeps no weight goes too.
         """
         weights = self._weights if weights is None else weights
-        pieces, total = [Entries(np.empty(0, int), np.empty(0, np.uint16), np.empty(0, np.float32))], 0
+        pieces = [Entries(np.empty(0, int), np.empty(0, np.uint16), np.empty(0, np.float32))]
+        total = 0
         for piece in ordered_map(lambda run: self._kept(run, threshold), weights.runs(), self._threads):
             pieces.append(piece)
             if (total := total + len(piece.values)) > MOST_ENTRIES:

@@ -11,7 +11,7 @@ import numpy as np
 from streamlr.model.data import Training
 from streamlr.model.scorers.flat import FlatScorer
 from streamlr.reading.records import rows_that_fit
-from streamlr.training.blocks import Rows
+from streamlr.training.blocks import PackedRows
 from streamlr.training.continuing import Inheritance
 from streamlr.training.packing import Packer
 from streamlr.training.seeds import Use, seed_for
@@ -34,7 +34,8 @@ def random_rows(
     (old, _, before), slots = inheritance.start, inheritance.slots
     chance = np.random.default_rng(seed_for(packer.recipe.seed, Use.REPLAY))
     cumulative = np.cumsum(old.store.frequencies_at(slots) / before.rows)
-    length, centre = min(_LONGEST_ROW, round(cumulative[-1]) if len(slots) else 0), old.dense.centre
+    length = min(_LONGEST_ROW, round(cumulative[-1]) if len(slots) else 0)
+    centre = old.dense.centre
     spread = _VECTOR_SPREAD * (packer.recipe.vector_weight or 1) / max(1, len(centre)) ** 0.5 / old.dense.scale
     while rows := min(count, rows_that_fit(length + len(centre) + outputs)):
         keys = inheritance.keys[np.searchsorted(cumulative, chance.random((rows, length)) * cumulative[-1:])]
@@ -42,7 +43,7 @@ def random_rows(
         count -= rows
 
 
-def replay(inheritance: Inheritance, label_rows: np.ndarray, packer: Packer) -> Iterator[Rows]:
+def replay(inheritance: Inheritance, label_rows: np.ndarray, packer: Packer) -> Iterator[PackedRows]:
     """For a flat model. No rows if no label is lacking."""
     old, old_head, before = inheritance.start
     old_numbers = inheritance.label_numbers(packer.head).astype(np.uint32)

@@ -35,7 +35,7 @@ _SHARES_FOR_A_SIZE = [0.0, *np.geomspace(1e-5, 1, 510).tolist()]
 _FACTORS = (1, 0.98, 0.96, 0.93)  # fewer features make a row shorter and its scores larger, which calibration undoes
 
 
-class Sample:
+class CheckRows:
     """Some rows in memory, on which to compare a small scorer with the exact one."""
 
     def __init__(self, rows: Fold, head: Head) -> None:
@@ -72,14 +72,15 @@ def share_to_keep(fit: Descended, head: Head, recipe: Recipe, rows: Fold, calibr
     """The least share of the weights that leaves the rows' probabilities as they are; None to keep them exact."""
     if not _is_worth_pruning(fit, recipe):
         return None
-    sample, pruner = Sample(rows, head), Pruner(fit.weights, head, fit.training.label_rows, rows.corpus.run.threads)
-    met = sample.weights(fit)
-    exact = sample.scores(fit.scorer(DenseStore.of(met)))
-    judge, factors = (sample.calibrated(exact), _FACTORS) if calibrates else (head, _FACTORS[:1])
+    checks = CheckRows(rows, head)
+    pruner = Pruner(fit.weights, head, fit.training.label_rows, rows.corpus.run.threads)
+    met = checks.weights(fit)
+    exact = checks.scores(fit.scorer(DenseStore.of(met)))
+    judge, factors = (checks.calibrated(exact), _FACTORS) if calibrates else (head, _FACTORS[:1])
 
     def is_enough(share: float) -> bool:
         store = pruner.store(pruner.threshold(share), met)
-        return store is None or judge.is_close(exact, sample.scores(fit.scorer(store)), factors)
+        return store is None or judge.is_close(exact, checks.scores(fit.scorer(store)), factors)
 
     least = bisect_left(_SHARES, True, key=is_enough)
     return _SHARES[least] if least < len(_SHARES) else None
@@ -113,7 +114,8 @@ def weight_store(fit: Descended, job: Job, recipe: Recipe, share: float | None, 
         store = DenseStore.of(fit.weights)
     if not (pruner and recipe.max_size):
         return store
-    words, arrays = _folded_words(fit), fit.dense.weights.nbytes + fit.dense.centre.nbytes + fit.bias.nbytes
+    words = _folded_words(fit)
+    arrays = fit.dense.weights.nbytes + fit.dense.centre.nbytes + fit.bias.nbytes
     folded_bytes = words * (5 + head.outputs) + 2048 if words else 0
     room = room_for_weights(recipe, head, fit.training, layout_bytes + arrays + folded_bytes)
     if store.nbytes <= room:
@@ -137,7 +139,8 @@ def folded(fit: Descended, scorer: FlatScorer, head: Head, recipe: Recipe, rows:
     words = WordScores.of(fit.dense, fit.vectors)
     if recipe.max_size or (not recipe.exact_weights and words.scores.nbytes > SMALL_BYTES):
         dense = fit.dense._replace(index_path=None, folded=words.coded())
-        sample, small = Sample(rows, head), FlatScorer(fit.features, scorer.store, fit.bias, dense)
-        if recipe.max_size or head.is_close(sample.scores(scorer), sample.scores(small)):
+        checks = CheckRows(rows, head)
+        small = FlatScorer(fit.features, scorer.store, fit.bias, dense)
+        if recipe.max_size or head.is_close(checks.scores(scorer), checks.scores(small)):
             return dense
     return fit.dense._replace(index_path=None, folded=words.exact())

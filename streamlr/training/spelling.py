@@ -40,7 +40,8 @@ def spell_strongest(
     job: Job, recipe: Recipe, scorer: NgramScorer, keys: np.ndarray, examples: np.ndarray, training: Training
 ) -> dict[int, str]:
     """`examples` has the number of a row with each key, or -1. Earlier spellings stay if their features are strong."""
-    earlier, sides = job.start.scorer.spellings if job.start else {}, job.head.sides()
+    earlier = job.start.scorer.spellings if job.start else {}
+    sides = job.head.sides()
     if recipe.tree:
         commonest = np.argsort(np.negative(training.label_rows), kind="stable")[:_MOST_LABELS_OF_A_TREE]
         sides = [sides[label] for label in commonest]

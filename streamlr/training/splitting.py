@@ -23,7 +23,8 @@ def _first_of_each(hashes: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, 
 
 def _stratified(hashes: np.ndarray, strata: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Positions that spread each stratum evenly, and the mark of each stratum's last text."""
-    order, sizes = np.lexsort((uniform(hashes, seed), strata)), np.bincount(strata)
+    order = np.lexsort((uniform(hashes, seed), strata))
+    sizes = np.bincount(strata)
     ranks = np.empty(len(hashes))
     ranks[order] = np.arange(len(hashes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     spread = (ranks + uniform(strata.astype(np.uint64), seed)) / sizes[strata]
@@ -34,7 +35,8 @@ def _stratified(hashes: np.ndarray, strata: np.ndarray, seed: int) -> tuple[np.n
 
 def all_rows(corpus: Corpus, seed: int) -> Subset:
     """A row's stratum is its rarest label. Needed are a text of each small stratum, and those that are many rows."""
-    seed, label_rows = seed_for(seed, Use.SPLITTING), corpus.label_rows()
+    seed = seed_for(seed, Use.SPLITTING)
+    label_rows = corpus.label_rows()
     by_rarity = np.argsort(label_rows, kind="stable")
     rarity, sizes = np.argsort(by_rarity), label_rows[by_rarity]
     small_strata = int(np.count_nonzero((sizes <= _SMALL_CLASS) & (np.cumsum(sizes) <= _MOST_STRATIFIED_ROWS)))
@@ -43,9 +45,10 @@ def all_rows(corpus: Corpus, seed: int) -> Subset:
     census_share = min(1, _CENSUS_ROWS / corpus.rows)
 
     def look(batch: Batch, _: np.ndarray) -> tuple[np.ndarray, ...]:
-        hashes, strata = np.asarray(batch.hashes), np.full(len(batch), len(label_rows))
+        hashes = np.asarray(batch.hashes)
+        strata = np.full(len(batch), len(label_rows))
         if small_strata:
-            np.minimum.at(strata, batch.label_rows(), rarity[batch.labels])
+            np.minimum.at(strata, batch.row_of_each_label(), rarity[batch.labels])
         is_small = strata < small_strata
         counted = np.unique(hashes[uniform(hashes, seed) < census_share], return_counts=True)
         return hashes[is_small], strata[is_small], *counted

@@ -77,7 +77,8 @@ class Subset(Value):
         """Which of the rows from row `first` on belong, counted from `first`."""
         if not self.cuts:
             return np.arange(len(hashes))
-        (positions, is_needed), belongs = self.order.look_up(hashes), np.ones(len(hashes), bool)
+        positions, is_needed = self.order.look_up(hashes)
+        belongs = np.ones(len(hashes), bool)
         for start, stop, spares_needed, keeps_inside in self.cuts:
             is_inside = (start <= positions) & (positions < stop)
             if spares_needed:

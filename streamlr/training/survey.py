@@ -101,22 +101,26 @@ def survey(
     most_keys = (corpus.text_bytes + 1) * (options.ngrams + (_MOST_CHARACTER_NGRAMS if options.char_range[0] else 0))
     counter = KeyCounter(max(2, min(max(_CANDIDATES, 4 * most_features), most_keys)))
 
-    label_rows, label_weights = np.zeros(labels, np.int64), np.zeros(labels)
-    totals, squares, moments = np.zeros(2), np.zeros(()), np.zeros(2 * dimension)
+    label_rows = np.zeros(labels, np.int64)
+    label_weights = np.zeros(labels)
+    totals = np.zeros(2)
+    squares = np.zeros(())
+    moments = np.zeros(2 * dimension)
     rows = keys_met = vector_rows = 0
     sampled = np.zeros(2, int)
     look = partial(_sample_stats, features, vectors, seed_for(seed, Use.SAMPLING), shares)
     for batch, keys, square_values, means, sampled_rows in corpus.map(look, subset, rows_that_fit(dimension)):
         counter.add(keys)
         rows, sampled = rows + len(batch), sampled + sampled_rows
-        keys_met, squares = keys_met + len(keys), _running_sum(squares, square_values)
+        keys_met = keys_met + len(keys)
+        squares = _running_sum(squares, square_values)
         weights = batch.weights.astype(float)
         totals = _running_sum(
             totals, np.column_stack([weights, weights * (0 if batch.values is None else batch.values)])
         )
         if labels:
             label_rows += np.bincount(batch.labels, minlength=labels)
-            np.add.at(label_weights, batch.labels, weights[batch.label_rows()])
+            np.add.at(label_weights, batch.labels, weights[batch.row_of_each_label()])
         if len(means):
             moments = _running_sum(moments, np.hstack([means, means.astype(float) ** 2]))
             vector_rows += len(means)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamlr.errors import GateError, note, quoted
+from streamlr.errors import GateError, first_few, note, quoted
 from streamlr.heads.answers import Answers
 from streamlr.heads.base import NEVER, Head
 from streamlr.options import Recipe
@@ -88,16 +88,15 @@ def _for_a_promise(
         return thresholds
     if answers.shortlists is not None:  # most labels of a tree have too few rows for a threshold of their own
         width = 1 if head.is_exclusive else None
-        found = [_promised(recipe, answers.values[:, :width].ravel(), truth[:, :width].ravel(), true_rows.sum())] * len(
-            head.labels
-        )
+        shared = _promised(recipe, answers.values[:, :width].ravel(), truth[:, :width].ravel(), true_rows.sum())
+        found = [shared] * len(head.labels)
     else:
         found = list(map(of_label, range(len(head.labels))))
     missed = [label for label, threshold in zip(head.labels, found, strict=True) if threshold is None]
     if len(missed) == len(found) or (missed and recipe.recall is not None):
         raise _out_of_reach(recipe, quoted(missed[0]), true_rows[head.labels.index(missed[0])])
     if missed:
-        listed = ", ".join(map(quoted, missed[:10])) + ", ..." * (len(missed) > 10)
+        listed = first_few([quoted(label) for label in missed], 10)
         note(f"{len(missed):,} labels have too few rows to be sure of that precision, and are never given: {listed}")
     return np.array([NEVER if threshold is None else threshold for threshold in found])
 
@@ -108,10 +107,8 @@ def with_thresholds(head: Head, recipe: Recipe, rows: Scored | None, positive: i
         raise GateError("the rows are too few to hold any out, so no threshold is sure to hold")
     thresholds = np.full(len(head.labels), np.nan)
     if rows is not None and (recipe.wants_thresholds or (recipe.calibrate and not head.is_exclusive)):
-        answers, true_rows = (
-            head.answers(rows.scores),
-            np.bincount(rows.labels, minlength=len(head.labels))[: len(head.labels)],
-        )
+        answers = head.answers(rows.scores)
+        true_rows = np.bincount(rows.labels, minlength=len(head.labels))[: len(head.labels)]
         if recipe.wants_thresholds:
             return head.with_thresholds(_for_a_promise(recipe, head, answers, rows.truth, true_rows, positive))
         thresholds = _for_f1(answers, rows.truth, true_rows).round(3)

@@ -28,7 +28,7 @@ class _OutOfTimeError(Exception):
     pass
 
 
-class _Trial(NamedTuple):
+class _Attempt(NamedTuple):
     recipe: Recipe
     value: float
     groups: GroupSums
@@ -38,7 +38,9 @@ class _Trial(NamedTuple):
 
 def _neighbours(best: Model, rows: int) -> Iterator[dict[str, Any]]:
     """Changes of one option each, the likeliest to help first."""
-    recipe, rate, epochs = best.data.recipe, best.data.training.learning_rate, len(best.history)
+    recipe = best.data.recipe
+    rate = best.data.training.learning_rate
+    epochs = len(best.history)
     yield from ({"learning_rate": float(f"{rate * factor:.3g}")} for factor in (0.5, 2))
     yield from ({"epochs": max(1, round(epochs * factor))} for factor in (2, 0.5))
     penalty = recipe.l2 or 0.1 / rows
@@ -82,7 +84,7 @@ class _Search:
         """With what it leaves open decided, as `train` would."""
         return fit(self._job, replace(recipe, precision=None, recall=None), self._rest).data.recipe
 
-    def attempt(self, recipe: Recipe, reserve: float | None = None) -> _Trial:
+    def attempt(self, recipe: Recipe, reserve: float | None = None) -> _Attempt:
         """It gives up rather than leave less than `reserve` seconds. The held-out rows calibrate every trial alike."""
 
         def check_clock() -> None:
@@ -97,9 +99,9 @@ class _Search:
         if (value := value_of(held_out_metrics(model, self.held, groups), self.metric)) is None:
             raise DataError(f"the held-out rows give no {self.metric}; see --metric")
         neighbours = list(_neighbours(model, round(self._rest.expected_rows)))
-        return _Trial(recipe, value, groups, neighbours, time.monotonic() - started)
+        return _Attempt(recipe, value, groups, neighbours, time.monotonic() - started)
 
-    def is_better(self, trial: _Trial, best: _Trial) -> bool:
+    def is_better(self, trial: _Attempt, best: _Attempt) -> bool:
         gain = best.value - trial.value if self.metric in LOWER_IS_BETTER else trial.value - best.value
         return gain > 0 and gain > _CLEAR_GAIN * trial.groups.beside(best.groups, trial.recipe.seed).deviations.std()
 
@@ -112,7 +114,8 @@ def tune(source: Any, options: dict[str, Any]) -> tuple[Model, dict[str, Any]]:
     wanted, started = TuningOptions.take(options), time.monotonic()
     fixed = {name for name, value in options.items() if value is not None}
     with prepare(source, options) as prepared, progress("tuning", None, " trials") as advance:
-        search, settling = _Search(prepared, wanted.metric, started + wanted.time), time.monotonic()
+        search = _Search(prepared, wanted.metric, started + wanted.time)
+        settling = time.monotonic()
         settled = search.settled(prepared.recipe)
         reserve = time.monotonic() - settling
         best = first = search.attempt(settled)

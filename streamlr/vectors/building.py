@@ -26,7 +26,9 @@ class _ExactTable:
     """The hashes of the different words so far, and their slots."""
 
     def __init__(self) -> None:
-        self._hashes, self.size, self._slots = np.empty(0, np.uint64), 0, empty_slots(0)
+        self._hashes = np.empty(0, np.uint64)
+        self.size = 0
+        self._slots = empty_slots(0)
 
     def _resize(self, rows: int) -> None:
         """Give it the number of slots that so many rows get."""
@@ -40,7 +42,8 @@ class _ExactTable:
         is_new = np.zeros(len(hashes), bool)
         is_new[np.unique(hashes, return_index=True)[1]] = True
         is_new &= ~are_claimed(self._slots, self._hashes[: self.size], hashes)
-        start, stop = self.size, self.size + int(np.count_nonzero(is_new))
+        start = self.size
+        stop = self.size + int(np.count_nonzero(is_new))
         if stop > len(self._hashes):
             self._hashes.resize(stop + stop // 8, refcheck=False)
         self._resize(stop)
@@ -77,7 +80,9 @@ def write_index(
     source: PathName, file: BinaryIO, member: str | None = None, threads: int | None = None, dtype: type = np.float32
 ) -> tuple[int, int]:
     """Returns the number of words and their dimension."""
-    table, exact, rows_read = token_table(NEWEST_TABLE), _ExactTable(), 0
+    table = token_table(NEWEST_TABLE)
+    exact = _ExactTable()
+    rows_read = 0
     word_bytes, word_edges, tokens, are_lower = map(_Waiting, (np.uint8, np.int64, np.uint64, bool))
 
     def parse(chunk: WordChunk) -> tuple[Column, np.ndarray, WordHashes]:
@@ -95,7 +100,8 @@ def write_index(
                 word_edges.append(text.ends + written)
                 tokens.append(hashes.token[is_new])
                 are_lower.append(hashes.is_lower[is_new])
-                written, rows_read = written + len(text.data), rows_read + len(words)
+                written = written + len(text.data)
+                rows_read = rows_read + len(words)
                 yield values if is_new.all() else values[is_new]
                 advance(stream.advance())
         if not rows_read:

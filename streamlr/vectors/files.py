@@ -76,7 +76,9 @@ class VectorFile:
         self.dimension = votes.most_common(1)[0][0] if votes else 0
         self._header_size = 0
         if header and (self._is_binary or self.dimension != 1 or int(header[2]) == 1):
-            self.promised, self.dimension, self._header_size = int(header[1]), int(header[2]), header.end()
+            self.promised = int(header[1])
+            self.dimension = int(header[2])
+            self._header_size = header.end()
         if self.dimension == 0:
             raise DataError(f"{self._name}:1: expected a word and its numbers; this is not a vector file")
         if self.dimension > MAX_DIMENSION:

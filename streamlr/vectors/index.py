@@ -63,7 +63,8 @@ class Vectors:
         if self._edges[0] < 0 or self._edges[-1] > len(self._bytes) or (np.diff(self._edges) < 0).any():
             raise DataError(f"{self.path} is a damaged index: its words are out of place")
         words = Column(self._bytes, self._edges[:-1].copy(), self._edges[1:].copy())
-        hashes, is_lower = np.empty(len(self), np.uint64), np.empty(len(self), bool)
+        hashes = np.empty(len(self), np.uint64)
+        is_lower = np.empty(len(self), bool)
         for start in range(0, len(self), _WORDS_AT_ONCE):
             run = slice(start, start + _WORDS_AT_ONCE)
             _, hashes[run], is_lower[run] = WordHashes.of(words.take(run), table)

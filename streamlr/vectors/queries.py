@@ -26,7 +26,8 @@ def _direction(vectors: Vectors, plus: Sequence[str], minus: Sequence[str]) -> n
 
 def nearest(vectors: Vectors, plus: Sequence[str], minus: Sequence[str], count: int) -> list[tuple[str, float]]:
     """The other words with the highest cosine to the sum of the unit vectors of `plus`, less those of `minus`."""
-    direction, asked = _direction(vectors, plus, minus), _rows(vectors, [*plus, *minus])
+    direction = _direction(vectors, plus, minus)
+    asked = _rows(vectors, [*plus, *minus])
     best_rows, best = np.empty(0, np.int64), np.empty(0, np.float32)
     for start, block in vectors.scan():
         rows = np.append(best_rows, np.arange(start, start + len(block)))

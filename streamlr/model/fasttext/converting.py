@@ -33,7 +33,7 @@ _LINKS = {Loss.SOFTMAX: Link.SOFTMAX, Loss.HS: Link.NONE, Loss.NS: Link.SIGMOID_
 _MOST_THREADS = 4  # more would only take more memory
 
 
-class _Entries:
+class _Dictionary:
     """Passes on the dictionary's bytes, and keeps what it says of the labels."""
 
     def __init__(self, file: FastTextFile, header: Header) -> None:
@@ -116,12 +116,14 @@ def _input_rows(
 
 def _convert(file: FastTextFile, output: BinaryIO, threads: int | None) -> None:
     header = file.header()
-    writer, entries = SectionWriter(output, "model"), _Entries(file, header)
+    writer = SectionWriter(output, "model")
+    entries = _Dictionary(file, header)
     writer.add_pieces("entries", entries)
     if header.kept_buckets is not None:
         writer.add_pieces("kept_buckets", file.kept_buckets(header))
     inputs, outputs = file.matrices(header)
-    labels, label_rows = _label_names(file, entries.labels), entries.label_rows
+    labels = _label_names(file, entries.labels)
+    label_rows = entries.label_rows
     head = _head(header.loss, labels, has_several=0 < entries.lines < sum(label_rows))
 
     matrix = _finite(file, outputs.read(0, outputs.rows))

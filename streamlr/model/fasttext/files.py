@@ -46,7 +46,7 @@ class Header(NamedTuple):
         return self.words + (self.buckets if self.kept_buckets is None else self.kept_buckets)
 
 
-class Entries(NamedTuple):
+class DictionaryPiece(NamedTuple):
     """Some of the dictionary."""
 
     spellings: np.ndarray  # bytes, with a zero after each
@@ -58,7 +58,8 @@ class FastTextFile:
 
     def __init__(self, file: BinaryIO, name: str) -> None:
         self._descriptor, self.name = file.fileno(), name
-        self._size, self._position = os.fstat(self._descriptor).st_size, 0
+        self._size = os.fstat(self._descriptor).st_size
+        self._position = 0
 
     def damaged(self, reason: str) -> DataError:
         return DataError(f"{self.name} is a damaged fastText model: {reason}")
@@ -114,7 +115,7 @@ class FastTextFile:
         lengths = max(1, word_ngrams), max(0, fewest), most
         return Header(dimension, Loss(loss), buckets, *lengths, words, labels, None if kept < 0 else kept)
 
-    def entries(self, count: int, are_labels: bool) -> Iterator[Entries]:
+    def entries(self, count: int, are_labels: bool) -> Iterator[DictionaryPiece]:
         piece_bytes = _PIECE_BYTES
         while count:
             data = os.pread(self._descriptor, piece_bytes, self._position)
@@ -128,7 +129,7 @@ class FastTextFile:
                 raise self.damaged("its dictionary is malformed")
             self.skip(size)
             count -= len(counts)
-            yield Entries(spellings, counts)
+            yield DictionaryPiece(spellings, counts)
 
     def kept_buckets(self, header: Header) -> Iterator[np.ndarray]:
         """Pairs of a bucket and its place among the rows that follow the words' rows. At least one piece comes."""

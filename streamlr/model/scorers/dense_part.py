@@ -40,7 +40,8 @@ class DensePart(NamedTuple):
     def word_scores(self, vectors: np.ndarray) -> np.ndarray:
         """What each of these word vectors adds to the scores of a text that is only that word."""
         # Centred here, since the kernel takes a row of zeros for a text with no known word.
-        no_bias, no_centre = np.zeros(len(self.weights), np.float32), np.zeros_like(self.centre)
+        no_bias = np.zeros(len(self.weights), np.float32)
+        no_centre = np.zeros_like(self.centre)
         no_features, _ = FeatureTable.build(np.empty(0, np.uint32), 1 + len(no_bias))
         featurizer = Featurizer(token_table(NEWEST_TABLE))
         kernel = LinearKernel(
@@ -95,10 +96,8 @@ class DensePart(NamedTuple):
 def _read_folded(sections: Sections, outputs: int) -> WordTable | CodedWordTable | None:
     if "folded_hashes" in sections:
         scores = sections.array("folded_scores", np.float32, (None, outputs))
-        hashes, slots = (
-            sections.array("folded_hashes", np.uint64, (None,)),
-            sections.array("folded_slots", np.uint32, (None,)),
-        )
+        hashes = sections.array("folded_hashes", np.uint64, (None,))
+        slots = sections.array("folded_slots", np.uint32, (None,))
         return WordTable(hashes, slots, scores)
     if "folded_codes" in sections:
         edges, fingerprints = (
@@ -119,7 +118,8 @@ class WordScores(NamedTuple):
     def of(cls, dense: DensePart, vectors: "Vectors") -> "WordScores":
         is_token = vectors.by_token.hashes != 0
         hashes = vectors.by_token.hashes[is_token]
-        scores, done = np.empty((len(hashes), len(dense.weights)), np.float32), 0
+        scores = np.empty((len(hashes), len(dense.weights)), np.float32)
+        done = 0
         for start, block in vectors.scan():
             found = dense.word_scores(block[is_token[start : start + len(block)]])
             scores[done : done + len(found)] = found

@@ -97,14 +97,16 @@ class FastTextScorer(Scorer):
             facts.fewest_characters,
             facts.most_characters,
         )
-        self._matrix, self._children = optional("output_matrix", np.float32, width), optional("children", np.uint32, 2)
+        self._matrix = optional("output_matrix", np.float32, width)
+        self._children = optional("children", np.uint32, 2)
         layer = OutputLayer(width, self._matrix, self._children)
         if layer.score_count != outputs:
             raise ValueError("its output layer does not fit its labels")
         cache_bytes = _PLAIN_CACHE
         if facts.most_characters:
             cache_bytes = min(max(self._rows.nbytes, _SMALLEST_CACHE), _LARGEST_CACHE)
-        self._kernel, self._outputs = FastTextKernel(self._dictionary, self._rows, layer, cache_bytes), outputs
+        self._kernel = FastTextKernel(self._dictionary, self._rows, layer, cache_bytes)
+        self._outputs = outputs
 
     def scores(self, features: Column | np.ndarray, word_counts: np.ndarray | None = None) -> np.ndarray:
         if not isinstance(features, Column):
@@ -136,7 +138,8 @@ class FastTextScorer(Scorer):
     def breakdown(self, text: bytes, output: int) -> Breakdown:
         """The row of the end of the line, which every text has, counts as the bias."""
         words, features = self._features(text)
-        rows, width = max(1, sum(feature.rows for feature in features)), self._rows.shape[1]
+        rows = max(1, sum(feature.rows for feature in features))
+        width = self._rows.shape[1]
         matrix = np.eye(width) if self._matrix is None else self._matrix.astype(float)
         if self._children is None:
             direction, bias = matrix[output], 0.0
@@ -158,7 +161,8 @@ class FastTextScorer(Scorer):
         from streamlr.model.scorers.flat import strongest_features
 
         ends = np.flatnonzero(self._entries == 0)[: min(self._facts.words, _LISTED_WORDS)]
-        words, empty = Column(self._entries, np.append(0, ends + 1)[:-1], ends), self.scores(Column.of([b""]))
+        words = Column(self._entries, np.append(0, ends + 1)[:-1], ends)
+        empty = self.scores(Column.of([b""]))
 
         def weights(run: slice) -> FeatureWeights:
             keys = np.arange(run.start, run.stop, dtype=np.uint32)

@@ -30,8 +30,10 @@ def strongest_features(
     runs: Iterable[FeatureWeights], sides: Sequence[Side], count: int
 ) -> list[list[tuple[int, float]]]:
     """For each side, the keys that add most to its score and what they add, strongest first."""
-    outputs, signs = np.array([side.output for side in sides]), np.array([[side.sign] for side in sides], np.float32)
-    keys, strengths = np.zeros((len(sides), 0), np.uint32), np.zeros((len(sides), 0), np.float32)
+    outputs = np.array([side.output for side in sides])
+    signs = np.array([[side.sign] for side in sides], np.float32)
+    keys = np.zeros((len(sides), 0), np.uint32)
+    strengths = np.zeros((len(sides), 0), np.float32)
     for run in runs:
         pulls = run.scaled.T[outputs] * signs
         weakest = strengths.min(axis=1, keepdims=True) if strengths.shape[1] == count else 0
@@ -40,7 +42,8 @@ def strongest_features(
         keys = np.hstack([keys, np.broadcast_to(run.keys[contenders], (len(sides), len(contenders)))])
         if strengths.shape[1] > count:
             top = np.argpartition(-strengths, count, axis=1)[:, :count]
-            keys, strengths = np.take_along_axis(keys, top, 1), np.take_along_axis(strengths, top, 1)
+            keys = np.take_along_axis(keys, top, 1)
+            strengths = np.take_along_axis(strengths, top, 1)
     order = np.lexsort((keys, -strengths))
     rows = zip(
         np.take_along_axis(keys, order, 1).tolist(), np.take_along_axis(strengths, order, 1).tolist(), strict=True

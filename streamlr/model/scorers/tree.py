@@ -45,7 +45,8 @@ class TreeScorer(NgramScorer):
 
     @cached_property
     def kernel(self) -> TreeKernel:
-        featurizer, dense = partial(self.features.featurizer, self._index.by_token if self._index else None), self.dense
+        featurizer = partial(self.features.featurizer, self._index.by_token if self._index else None)
+        dense = self.dense
         weights = self.store.table, self.store.entries, LEVELS
         return TreeKernel(
             featurizer,
@@ -69,14 +70,13 @@ class TreeScorer(NgramScorer):
 
     def breakdown(self, text: bytes, output: int) -> Breakdown:
         """Each node's shares are scaled by how far they together move the logarithm of its probability."""
-        path, slots = np.array(self.tree.path(output)), self.store.table.find(np.unique(self.features.trace(text).keys))
+        path = np.array(self.tree.path(output))
+        slots = self.store.table.find(np.unique(self.features.trace(text).keys))
         store = DenseStore.of(self.store.of_nodes(slots[slots > 0], path))
         dense = self.dense._replace(weights=self.dense.weights[path])
-        flat, all_shares, total_bias = (
-            FlatScorer(self.features, store, self.bias[path], dense, None, self._index),
-            [],
-            0.0,
-        )
+        flat = FlatScorer(self.features, store, self.bias[path], dense, None, self._index)
+        all_shares = []
+        total_bias = 0.0
         for step in range(len(path)):
             tokens, shares, bias = flat.breakdown(text, step)
             moved = sum(share.amount for share in shares)

@@ -31,7 +31,8 @@ class Codebook(NamedTuple):
         first, last = _root(np.array([low, high], float))
         last = max(last, first + 1e-6 * abs(first) + 1e-12)
         every = 1 + len(values) // _SAMPLE
-        roots, importance = _root(values[::every].astype(float)), importance[::every]
+        roots = _root(values[::every].astype(float))
+        importance = importance[::every]
         mass, edges = np.histogram(roots, _COARSE_BINS, (first, last), weights=importance)
         density = np.cbrt(mass * ((edges[:-1] + edges[1:]) / 2) ** 2)
         passed = np.append(0, np.cumsum(density + 0.1 * density.mean() + 1e-300))  # no stretch goes without levels

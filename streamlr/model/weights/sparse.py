@@ -80,14 +80,17 @@ class SparseStore(WeightStore):
         scale_levels: np.ndarray,
     ) -> None:
         super().__init__(table, codes, outputs)
-        self._entries, self._weight_levels, self._scale_levels = entries, weight_levels, scale_levels
+        self._entries = entries
+        self._weight_levels = weight_levels
+        self._scale_levels = scale_levels
 
     @classmethod
     def of(
         cls, keys: np.ndarray, squared_scales: np.ndarray, frequencies: np.ndarray, kept: Entries, outputs: int
     ) -> Self | None:
         """None if the entries are too many to number."""
-        is_full, size = kept.counts >= fewest_for_a_row(outputs), _entry_bytes(outputs)
+        is_full = kept.counts >= fewest_for_a_row(outputs)
+        size = _entry_bytes(outputs)
         room = np.where(is_full, _row_entries(outputs), kept.counts)
         if room.sum() > MOST_ENTRIES:
             return None
@@ -100,11 +103,13 @@ class SparseStore(WeightStore):
         table.slots[slots, 1] |= scale_book.encode(squared_scales) + np.uint32(1)
 
         entries = np.zeros(room.sum() * size + _SLACK, np.uint8)[:-_SLACK].reshape(-1, size)
-        in_full_row, listed = np.repeat(is_full, kept.counts), kept.counts[~is_full]
+        in_full_row = np.repeat(is_full, kept.counts)
+        listed = kept.counts[~is_full]
         if is_full.any():
             rows = _coded_rows(kept.values[in_full_row].reshape(-1, outputs))
             _full_rows(entries, outputs)[starts[slots[is_full]]] = rows
-        values, order = kept.values[~in_full_row], ranges(starts[slots[~is_full]], listed)
+        values = kept.values[~in_full_row]
+        order = ranges(starts[slots[~is_full]], listed)
         weight_book = _codebook(values, np.repeat(frequencies[~is_full], listed), 256)
         entries[order, 0] = weight_book.encode(values)
         entries[order, 1:] = kept.outputs[~in_full_row].astype("<u2").view(np.uint8).reshape(-1, 2)[:, : size - 1]
@@ -112,7 +117,7 @@ class SparseStore(WeightStore):
         codes = frequency_codes(frequencies, slots, table)
         return cls(table, codes, outputs, entries, weight_book.levels, scale_levels)
 
-    def _spans(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _extents(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each slot's first entry, how many it lists, and whether it has a full row instead."""
         payloads = self.table.slots[:, 1]
         starts = (payloads[slots] >> _CODE_BITS).astype(np.int64)
@@ -121,7 +126,7 @@ class SparseStore(WeightStore):
         return starts, np.where(is_full, 0, counts), is_full
 
     def _table_at(self, slots: np.ndarray) -> np.ndarray:
-        starts, counts, is_full = self._spans(slots)
+        starts, counts, is_full = self._extents(slots)
         entries = self._entries[ranges(starts, counts)].astype(np.intp)
         outputs = entries[:, 1] if entries.shape[1] == 2 else entries[:, 1] | entries[:, 2] << 8
         # After the squared scale and the weights come the one for all outputs, and any that a damaged file names.
@@ -136,7 +141,7 @@ class SparseStore(WeightStore):
         return table[:, :-2]
 
     def nonzero_weights(self) -> int:
-        starts, counts, is_full = self._spans(self.slots())
+        starts, counts, is_full = self._extents(self.slots())
         rows = _full_rows(self._entries, self.outputs)[starts[is_full], _UNIT_BYTES:] if is_full.any() else 0
         return int(counts.sum() + np.count_nonzero(rows))
 

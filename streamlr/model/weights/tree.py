@@ -41,7 +41,8 @@ class TreeStore(WeightStore):
             place_entries(some, counts)
         used = np.flatnonzero(counts)
         table, slots = FeatureTable.build(keys[used], 2, _ROOM)
-        sizes, cursors = np.zeros(len(table.slots), np.int64), np.zeros(len(keys), np.uint32)
+        sizes = np.zeros(len(table.slots), np.int64)
+        cursors = np.zeros(len(keys), np.uint32)
         sizes[slots] = counts[used]
         table.slots[:, 2] = np.cumsum(sizes) - sizes
         table.slots.view(np.float32)[slots, 1], cursors[used] = scales[used], table.slots[slots, 2]
@@ -69,7 +70,8 @@ class TreeStore(WeightStore):
 
     def of_nodes(self, slots: np.ndarray, wanted: np.ndarray) -> FeatureWeights:
         """These features, with these nodes as their outputs."""
-        table, outputs = new_weight_table(self.scales_at(slots) ** 2, len(wanted)), np.full(self.outputs, -1)
+        table = new_weight_table(self.scales_at(slots) ** 2, len(wanted))
+        outputs = np.full(self.outputs, -1)
         outputs[wanted] = np.arange(len(wanted))
         for places, nodes, scaled in self.weight_runs(slots):
             is_wanted = outputs[nodes] >= 0
@@ -87,7 +89,8 @@ class TreeStore(WeightStore):
 
     def strongest(self, slots: np.ndarray, wanted: np.ndarray, count: int) -> list[list[tuple[int, float]]]:
         """For each of these nodes, the keys among these slots that add most to it, with what they add."""
-        is_wanted, keys = np.zeros(self.outputs, bool), self.keys_at(slots)
+        is_wanted = np.zeros(self.outputs, bool)
+        keys = self.keys_at(slots)
         is_wanted[wanted] = True
         pieces = [(np.empty(0, np.uint32), np.empty(0, np.uint32), np.empty(0, np.float32))]
         for places, nodes, scaled in self.weight_runs(slots):
@@ -108,7 +111,8 @@ class TreeStore(WeightStore):
     @classmethod
     def read(cls, sections: Sections, outputs: int) -> Self:
         table, codes = cls._read_table(sections, 2)
-        entries, starts = sections.array("entries", np.uint32, (None,)), table.slots[:, 2]
+        entries = sections.array("entries", np.uint32, (None,))
+        starts = table.slots[:, 2]
         if (starts[1:] < starts[:-1]).any() or starts[-1] != len(entries) - 1 or entries.max() >> CODE_BITS >= outputs:
             raise ValueError("its entries do not fit its table")
         expect_finite(table.slots.view(np.float32)[:, 1])

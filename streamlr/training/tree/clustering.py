@@ -22,7 +22,8 @@ _SELF_DISCOUNT = 0.7
 
 def _sketches(problem: Problem, threads: int | None) -> LabelSketches:
     """A feature that is in one row makes no two labels alike, and pairs of words add little to their words."""
-    recipe, labels = problem.packer.recipe, len(problem.packer.head.labels)
+    recipe = problem.packer.recipe
+    labels = len(problem.packer.head.labels)
     affordable = int(_SHARE_OF_MEMORY * size_in_bytes(recipe.memory) / _TERM_BYTES / labels)
     sketches = LabelSketches(labels, min(_WIDEST, max(_NARROWEST, affordable)))
     counts = (problem.frequencies > 1) & ~are_word_ngrams(problem.packer.keys)
@@ -54,7 +55,8 @@ def clustered(problem: Problem, labels: np.ndarray, threads: int | None) -> np.n
     """These labels, in the order for LabelTree.balanced."""
     if not (halvings := halvings_for(len(labels))):
         return labels
-    sketches, seed = _sketches(problem, threads), seed_for(problem.packer.recipe.seed, Use.CLUSTERING)
+    sketches = _sketches(problem, threads)
+    seed = seed_for(problem.packer.recipe.seed, Use.CLUSTERING)
     for level in range(halvings):
         edges = group_edges(len(labels), level + 1)
         # The parts do not depend on the threads, so neither does any rounding.

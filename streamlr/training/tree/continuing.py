@@ -19,7 +19,8 @@ class OldNodes:
         self._scorer, self._old_numbers = scorer, np.full(nodes, -1)
         self._old_numbers[numbers] = np.arange(len(numbers))
         # Each is an entry and then its feature, so that sorting them puts each node's together.
-        self._weights, done = np.empty(store.nonzero_weights(), np.uint64), 0
+        self._weights = np.empty(store.nonzero_weights(), np.uint64)
+        done = 0
         for features, entries in store.entry_runs(slots):
             renumbered = (numbers[entries >> CODE_BITS] << CODE_BITS | entries & 0xFF) << 32 | features
             self._weights[done : done + len(entries)], done = renumbered, done + len(entries)
@@ -31,12 +32,14 @@ class OldNodes:
         old_numbers = self._old_numbers[nodes.start : nodes.stop]
         if old_numbers[0] < 0:
             return np.empty((0, 2), np.uint32)
-        learner.bias[:], learner.dense[:] = self._scorer.bias[old_numbers], self._scorer.dense.weights[old_numbers]
+        learner.bias[:] = self._scorer.bias[old_numbers]
+        learner.dense[:] = self._scorer.dense.weights[old_numbers]
         if learner.recipe.learning_rate is None:
             learner.slow_down(self._agility[features], self._dense_agility)
         first, stop = np.searchsorted(self._weights, np.array([nodes.start, nodes.stop], np.uint64) << CODE_BITS + 32)
         pairs = self._weights[first:stop].view(np.uint32).reshape(-1, 2)
-        is_met, order = np.isin(pairs[:, 0], features), np.argsort(features)
+        is_met = np.isin(pairs[:, 0], features)
+        order = np.argsort(features)
         met, entries = pairs[is_met].T
         rows = order[np.searchsorted(features, met, sorter=order)]
         learner.table[rows, 1 + (entries >> CODE_BITS) - nodes.start] = LEVELS[entries & 0xFF] * self.scales[met]

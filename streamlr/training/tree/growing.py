@@ -61,21 +61,22 @@ class _Pairs:
 def _stand_ins(job: Job, problem: Problem) -> list[Block]:
     """Rows like the old ones, with no label. Without them, new labels would be given to every row."""
     assert problem.inheritance
-    count, no_labels = (
-        min(MOST_ROWS, _FEWEST_STAND_INS + _STAND_INS_PER_ROW * problem.rows.rows),
-        np.empty(0, np.uint32),
-    )
+    count = min(MOST_ROWS, _FEWEST_STAND_INS + _STAND_INS_PER_ROW * problem.rows.rows)
+    no_labels = np.empty(0, np.uint32)
     rows = random_rows(problem.inheritance, count, problem.packer, 0)
     return in_order((problem.packer.stand_ins(*some, no_labels, 1) for some in rows), job.corpus.new_spill())
 
 
 def _plan(job: Job, problem: Problem) -> tuple[LabelTree, OldNodes | None, list[tuple[range, list[Block]]]]:
     """The tree, and the root's children in groups, each with the rows that it is trained on."""
-    labels, threads, blocks = np.arange(len(job.head.labels)), job.corpus.run.threads, problem.rows.blocks
+    labels = np.arange(len(job.head.labels))
+    threads = job.corpus.run.threads
+    blocks = problem.rows.blocks
     if problem.inheritance is None:
         tree = LabelTree.balanced(clustered(problem, labels, threads))
         return tree, None, [(tree.children(0), blocks)]
-    old, old_labels = problem.inheritance.start.scorer, problem.inheritance.label_numbers(job.head)
+    old = problem.inheritance.start.scorer
+    old_labels = problem.inheritance.label_numbers(job.head)
     assert isinstance(old, TreeScorer)
     old_tree = old.tree._replace(labels=np.where(old.tree.labels < 0, -1, old_labels[old.tree.labels]))
     tree, numbers = old_tree.joined(LabelTree.balanced(clustered(problem, np.setdiff1d(labels, old_labels), threads)))
@@ -87,7 +88,8 @@ def _plan(job: Job, problem: Problem) -> tuple[LabelTree, OldNodes | None, list[
 
 
 def _mixed(blocks: list[Block], job: Job, recipe: Recipe) -> list[Block]:
-    rows, size = sum(block.rows for block in blocks), sum(block.size for block in blocks)
+    rows = sum(block.rows for block in blocks)
+    size = sum(block.size for block in blocks)
     stream = chain.from_iterable(block.stream() for block in blocks)
     return shuffled(stream, rows, size, seed_for(recipe.seed, Use.DEALING), job.corpus.new_spill)
 
@@ -106,8 +108,10 @@ def grow(job: Job, recipe: Recipe, subset: Subset, layout_bytes: int) -> Grown:
     trainer = NodeTrainer(job, problem, tree, rate, old)
     tasks = chain.from_iterable(trainer.tasks(*group) for group in groups)
 
-    pairs, losses = _Pairs(job.corpus.new_spill()), np.zeros(recipe.epochs or 1)
-    bias, dense = np.zeros(tree.size, np.float32), np.zeros((tree.size, len(problem.packer.centre)), np.float32)
+    pairs = _Pairs(job.corpus.new_spill())
+    losses = np.zeros(recipe.epochs or 1)
+    bias = np.zeros(tree.size, np.float32)
+    dense = np.zeros((tree.size, len(problem.packer.centre)), np.float32)
     threads = thread_count(job.corpus.run.threads)
     with progress("training", tree.size, " nodes") as advance:
         for trained in map_ahead(trainer.train, tasks, threads if threads > 1 else 0, _TASKS_AHEAD + threads):
@@ -119,7 +123,8 @@ def grow(job: Job, recipe: Recipe, subset: Subset, layout_bytes: int) -> Grown:
     history = [
         {"epoch": epoch, "train_loss": loss / problem.rows.rows} for epoch, loss in enumerate(losses.tolist(), 1)
     ]
-    (frequencies, training), keys = problem.record(rate, history), problem.packer.keys
+    frequencies, training = problem.record(rate, history)
+    keys = problem.packer.keys
     most = _most_entries(job, recipe, len(keys), layout_bytes + 12 * tree.size + dense.nbytes, training)
     scales = old.scales if old else problem.scales
     del trainer, old

@@ -54,7 +54,9 @@ class _Budget:
     """Makes threads wait while what they hold together would pass a limit. One alone may pass it."""
 
     def __init__(self, limit: float) -> None:
-        self._limit, self._held, self._changed = limit, 0, threading.Condition()
+        self._limit = limit
+        self._held = 0
+        self._changed = threading.Condition()
 
     @contextmanager
     def holding(self, size: int) -> Iterator[None]:
@@ -78,14 +80,21 @@ class NodeTrainer:
     """A task's result depends on nothing but the task, so any threads may run them in any order."""
 
     def __init__(self, job: Job, problem: Problem, tree: LabelTree, rate: float, old: OldNodes | None) -> None:
-        self._job, self._problem, self._tree, self._rate, self._old = job, problem, tree, rate, old
-        self._recipe, self._ancestors = problem.packer.recipe, tree.ancestors(len(job.head.labels))
+        self._job = job
+        self._problem = problem
+        self._tree = tree
+        self._rate = rate
+        self._old = old
+        self._recipe = problem.packer.recipe
+        self._ancestors = tree.ancestors(len(job.head.labels))
         self._squared_scales = (old.scales if old else problem.scales) ** 2
-        self._budget, self._scratch = _Budget(_TABLES_SHARE * size_in_bytes(self._recipe.memory)), threading.local()
+        self._budget = _Budget(_TABLES_SHARE * size_in_bytes(self._recipe.memory))
+        self._scratch = threading.local()
 
     def _routed(self, task: Task) -> list[list[Block]]:
         """The rows that reach each of the task's nodes."""
-        spill, pieces = self._job.corpus.new_spill(), [np.zeros((len(task.nodes), 3), np.int64)]
+        spill = self._job.corpus.new_spill()
+        pieces = [np.zeros((len(task.nodes), 3), np.int64)]
         for block in task.blocks:
             packed, units, rows = route_rows(*block.read(), self._ancestors[task.level], task.nodes[0], len(task.nodes))
             pieces.append(np.column_stack([spill.append(packed) + 4 * (np.cumsum(units) - units), units, rows]))
@@ -106,8 +115,11 @@ class NodeTrainer:
         return self._scratch.renumbering
 
     def train(self, task: Task) -> Trained:
-        recipe, nodes, renumbering = self._recipe, task.nodes, self._renumbering()
-        rows, epochs = sum(block.rows for block in task.blocks), recipe.epochs or 1
+        recipe = self._recipe
+        nodes = task.nodes
+        renumbering = self._renumbering()
+        rows = sum(block.rows for block in task.blocks)
+        epochs = recipe.epochs or 1
 
         def read(seed: int | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             for block in visit(task.blocks, seed, 1, range(rows)):

@@ -24,14 +24,15 @@ cdef struct CodedWeights:
     const float* scale_levels  # the first is 0
 
 
-cdef struct Span:
+cdef struct EntryRange:
     # The entries of one feature of a text.
     uint32_t first, stop
     float value
 
 
 cdef inline void _add_rows(
-    const CodedWeights* coded, const Span* spans, size_t count, size_t done, size_t outputs, float* scores, bint avx2
+    const CodedWeights* coded, const EntryRange* ranges, size_t count, size_t done, size_t outputs, float* scores,
+    bint avx2,
 ) noexcept nogil:
     """Write the scores after the first `done`: so many, but at most 40, whose sums fit the registers."""
     cdef float8[5] sums
@@ -42,9 +43,9 @@ cdef inline void _add_rows(
     for k in range(5):
         sums[k] = splat8(0)
     for i in range(count):
-        row = coded.entries + spans[i].first * coded.entry_bytes
+        row = coded.entries + ranges[i].first * coded.entry_bytes
         memcpy(&unit, row, 4)
-        unit *= spans[i].value
+        unit *= ranges[i].value
         for k in range(5):
             if 8 * k < outputs:
                 load_signed_bytes(&multiples, <const int8_t*>row + 4 + done + 8 * k, avx2)
@@ -55,15 +56,15 @@ cdef inline void _add_rows(
 
 
 cdef inline void _add_long_entries(
-    const CodedWeights* coded, const Span* spans, size_t count, float* scores
+    const CodedWeights* coded, const EntryRange* ranges, size_t count, float* scores
 ) noexcept nogil:
     """For entries of 3 bytes."""
     cdef size_t i
     cdef uint32_t entry, number
     for i in range(count):
-        for number in range(spans[i].first, spans[i].stop):
+        for number in range(ranges[i].first, ranges[i].stop):
             memcpy(&entry, coded.entries + 3 * number, 4)
-            scores[entry >> 8 & 0xFFFF] += coded.weight_levels[entry & 0xFF] * spans[i].value
+            scores[entry >> 8 & 0xFFFF] += coded.weight_levels[entry & 0xFF] * ranges[i].value
 
 
 cdef inline void _add_gathered(
@@ -76,7 +77,7 @@ cdef inline void _add_gathered(
 
 
 cdef inline void _add_short_entries(
-    const CodedWeights* coded, const Span* spans, size_t count, float* scores
+    const CodedWeights* coded, const EntryRange* ranges, size_t count, float* scores
 ) noexcept nogil:
     """For entries of 2 bytes. A loop over each feature's few would end unpredictably, so they are first copied
     together, a fixed number at a time, and then added in one long loop."""
@@ -84,11 +85,11 @@ cdef inline void _add_short_entries(
     cdef float[GATHERED + COPIED] values
     cdef size_t i, first, gathered = 0
     for i in range(count):
-        first = spans[i].first
-        while first < spans[i].stop:
+        first = ranges[i].first
+        while first < ranges[i].stop:
             memcpy(&entries[2 * gathered], coded.entries + 2 * first, 2 * COPIED)
-            store8(&values[gathered], splat8(spans[i].value))
-            gathered += min(spans[i].stop - first, <size_t>COPIED)
+            store8(&values[gathered], splat8(ranges[i].value))
+            gathered += min(ranges[i].stop - first, <size_t>COPIED)
             if unlikely(gathered >= GATHERED):
                 _add_gathered(coded, entries, values, gathered, scores)
                 gathered = 0
@@ -97,35 +98,35 @@ cdef inline void _add_short_entries(
 
 
 cdef inline float sum_coded_weights(
-    const CodedWeights* coded, const uint32_t* payloads, SparseRow row, size_t outputs, Span* spans, float* scores,
-    bint avx2,
+    const CodedWeights* coded, const uint32_t* payloads, SparseRow row, size_t outputs, EntryRange* ranges,
+    float* scores, bint avx2,
 ) noexcept nogil:
-    """Like sum_weights. `spans` needs room for one more than the row's features, and `scores` for any output that
+    """Like sum_weights. `ranges` needs room for one more than the row's features, and `scores` for any output that
     an entry could name."""
     cdef size_t i, k, entry_bytes = coded.entry_bytes
     cdef uint32_t payload, row_entries = coded.row_entries
     cdef const uint8_t* entries = coded.entries
     cdef const float* scale_levels = coded.scale_levels
     cdef float length = 0
-    cdef Span span
-    cdef Span* full = spans  # full rows go to the front, and lists of entries to the back
-    cdef Span* listed = spans + row.count
+    cdef EntryRange own
+    cdef EntryRange* full = ranges  # full rows go to the front, and lists of entries to the back
+    cdef EntryRange* listed = ranges + row.count
     for i in range(row.count):  # written to both and counted in one, since a branch would be mispredicted
-        payload, span.value = payloads[row.offsets[i]], 1 if row.values == NULL else row.values[i]
-        span.first, span.stop = payload >> 8, payloads[row.offsets[i] + 2] >> 8
-        prefetch(entries + span.first * entry_bytes)
-        prefetch(entries + span.stop * entry_bytes - 1)
-        length += scale_levels[payload & 0xFF] * span.value * span.value
-        full[0] = listed[0] = span
-        full += span.stop - span.first == row_entries
-        listed -= span.stop - span.first - 1 < row_entries - 1
+        payload, own.value = payloads[row.offsets[i]], 1 if row.values == NULL else row.values[i]
+        own.first, own.stop = payload >> 8, payloads[row.offsets[i] + 2] >> 8
+        prefetch(entries + own.first * entry_bytes)
+        prefetch(entries + own.stop * entry_bytes - 1)
+        length += scale_levels[payload & 0xFF] * own.value * own.value
+        full[0] = listed[0] = own
+        full += own.stop - own.first == row_entries
+        listed -= own.stop - own.first - 1 < row_entries - 1
     for k in range(0, outputs, 40):
-        _add_rows(coded, spans, full - spans, k, outputs - k, scores, avx2)
+        _add_rows(coded, ranges, full - ranges, k, outputs - k, scores, avx2)
     scores[outputs] = 0
     if entry_bytes == 2:
-        _add_short_entries(coded, listed + 1, spans + row.count - listed, scores)
+        _add_short_entries(coded, listed + 1, ranges + row.count - listed, scores)
     else:
-        _add_long_entries(coded, listed + 1, spans + row.count - listed, scores)
+        _add_long_entries(coded, listed + 1, ranges + row.count - listed, scores)
     for k in range(outputs):
         scores[k] += scores[outputs]
     return length

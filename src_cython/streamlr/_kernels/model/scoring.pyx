@@ -12,7 +12,7 @@ from ..base.simd cimport (
 )
 from ..text.features cimport Featurizer, Row
 from .calibration cimport Calibration
-from .coded cimport CodedWeights, Span, sum_coded_weights
+from .coded cimport CodedWeights, EntryRange, sum_coded_weights
 from .linear cimport SparseRow, dot, row_factor, standardize, sum_weights
 from .lookup cimport FeatureTable, Slots, count_unknown, locate, probe
 
@@ -35,7 +35,7 @@ cdef struct Scratch:
     uint32_t* offsets
     float* scores
     float* vector
-    Span* spans
+    EntryRange* ranges
 
 
 cdef inline void _add_dense(const Weights* w, float* vector, float* scores) noexcept nogil:
@@ -70,7 +70,7 @@ cdef inline void _score(const Weights* w, const Row* row, Scratch scratch, bint 
     cdef float length
     if w.coded.entries != NULL:
         locate(w.slots, row.keys, row.count, scratch.offsets, avx2)
-        length = sum_coded_weights(&w.coded, payloads, sparse, w.outputs, scratch.spans, scratch.scores, avx2)
+        length = sum_coded_weights(&w.coded, payloads, sparse, w.outputs, scratch.ranges, scratch.scores, avx2)
     elif avx2 and w.outputs == 1 and row.values == NULL:
         length = _sum_triples(w.slots, row, scratch)
     else:
@@ -139,11 +139,11 @@ cdef class LinearKernel:
 
     cdef int _score_row(self, const Row* row, const float* vector, Buffer* memory, Scratch* scratch) except -1 nogil:
         cdef size_t i, score_room = self.weights.score_room, dimension = self.weights.dimension
-        cdef size_t span_bytes = sizeof(Span) * (row.count + 1) if self.weights.coded.entries != NULL else 0
-        scratch.offsets = <uint32_t*>reserve(memory, 4 * (row.count + 8 + score_room + dimension) + span_bytes)
+        cdef size_t range_bytes = sizeof(EntryRange) * (row.count + 1) if self.weights.coded.entries != NULL else 0
+        scratch.offsets = <uint32_t*>reserve(memory, 4 * (row.count + 8 + score_room + dimension) + range_bytes)
         scratch.scores = <float*>scratch.offsets + row.count + 8
         scratch.vector = scratch.scores + score_room
-        scratch.spans = <Span*>(scratch.vector + dimension)
+        scratch.ranges = <EntryRange*>(scratch.vector + dimension)
         if vector != NULL:
             memcpy(scratch.vector, vector, 4 * dimension)
         else:
