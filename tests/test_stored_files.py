@@ -1,4 +1,4 @@
-"""Format version 1 is frozen. The files in stored/ must never be made again: later releases have to read them."""
+"""Format versions 1 and 2 are frozen. The files in stored/ must never be made again: later releases have to read them."""
 
 import json
 from pathlib import Path
@@ -7,13 +7,47 @@ import numpy as np
 import pytest
 
 import streamlr
+from streamlr.heads import HEADS, fasttext
 from streamlr.model.explaining import strongest
+from streamlr.model.scorers import SCORERS
+from streamlr.model.weights import STORES
 from tests.fuzz import fuzz
 from tests.support import ROWS, cli, index_of, model_bytes, resealed, write
 
 STORED = Path(__file__).parent / "stored"
 EXPECTED = json.loads((STORED / "v1.expected.json").read_text(encoding="utf-8"))
 PREDICTED = json.loads((STORED / "v1.predicted.json").read_text(encoding="utf-8"))
+VERSION_2 = json.loads((STORED / "v2.expected.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("name", VERSION_2["models"])
+def test_a_version_2_model_gives_its_answers(each_path, name):
+    model, expected = streamlr.load(STORED / name, STORED / "v2.idx"), VERSION_2["models"][name]
+    rows = np.array(VERSION_2["dense"]) if "dense" in name else VERSION_2["texts"]
+    assert model.predict(rows) == (expected["answers"] if model.labels else pytest.approx(expected["answers"]))
+    if model.labels:
+        some = model.predict_proba(rows)[:, :: 1 + len(model.labels) // 5]
+        np.testing.assert_allclose(some, expected["probabilities"], atol=2e-6)
+
+
+def test_every_kind_of_head_scorer_and_store_has_a_stored_model():
+    models = [streamlr.load(STORED / name, STORED / "v2.idx") for name in VERSION_2["models"]]
+    assert {type(model.head) for model in models} == {*HEADS, *fasttext.HEADS}
+    assert {model.scorer.kind for model in models} == set(SCORERS)
+    assert {model.describe().get("weights") for model in models} >= set(STORES)
+
+
+@pytest.mark.parametrize("name", ["v2.two-classes.model", "v2.sparse.model", "v2.tree.model"])
+def test_a_version_2_model_is_explained_and_continued(name):
+    old = streamlr.load(STORED / name, STORED / "v2.idx")
+    assert any(strongest(old, 1).values())
+    new = streamlr.train([("c0", "fresh"), ("c1", "stale")] * 5, init=old, vectors=STORED / "v2.idx")
+    assert new.labels == old.labels and new.predict("t1x3 t1x4") == "c1"
+
+
+def test_a_version_2_index_gives_its_vectors(each_path):
+    (vectors := streamlr.Vectors(STORED / "v2.idx")).verify()
+    np.testing.assert_allclose(vectors.mean(VERSION_2["texts"]), VERSION_2["means"], atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["v1.binary.model", "v1.sparse.model"])
