@@ -1,4 +1,4 @@
-"""Format versions 1 and 2 are frozen. The files in stored/ must never be made again: later releases have to read them."""
+"""Both format versions are frozen. The files in stored/ must never be made again: later releases have to read them."""
 
 import json
 from pathlib import Path
@@ -42,7 +42,7 @@ def test_a_version_2_model_is_explained_and_continued(name):
     old = streamlr.load(STORED / name, STORED / "v2.idx")
     assert any(strongest(old, 1).values())
     new = streamlr.train([("c0", "fresh"), ("c1", "stale")] * 5, init=old, vectors=STORED / "v2.idx")
-    assert new.labels == old.labels and new.predict("t1x3 t1x4") == "c1"
+    assert new.labels == old.labels and new.predict(VERSION_2["texts"][-3:]) == old.predict(VERSION_2["texts"][-3:])
 
 
 def test_a_version_2_index_gives_its_vectors(each_path):
