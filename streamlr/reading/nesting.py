@@ -14,7 +14,7 @@ from streamlr.reading.samples import SAMPLE_ROWS, Table, count_words
 
 def field_of(row: Any, name: str) -> Any:
     """The value of a key, or of a path such as review.text. A key that really has the dot wins."""
-    if not isinstance(row, Mapping):
+    if not isinstance(row, (dict, Mapping)):  # the first is much quicker to test
         return None
     if name in row:
         return row[name]

@@ -65,10 +65,13 @@ def _values(column: Any) -> Iterator[Any]:
     """An iterable's items, as plain values even if it is an Arrow array."""
     if isinstance(column, str | bytes | os.PathLike) or not hasattr(column, "__iter__"):
         raise TypeError(f"expected texts, rows or a table of columns, not {type(column).__name__}")
-    if hasattr(column, "to_pylist"):
+    if hasattr(column, "to_pylist"):  # Arrow's
         return chain.from_iterable(
             column[at : at + _BATCH_ROWS].to_pylist() for at in range(0, len(column), _BATCH_ROWS)
         )
+    if hasattr(column, "to_list") and hasattr(column, "dtype"):  # pandas's or Polars's, which are slow item by item
+        rows = getattr(column, "iloc", column)
+        return chain.from_iterable(rows[at : at + _BATCH_ROWS].to_list() for at in range(0, len(column), _BATCH_ROWS))
     return iter(column)
 
 
