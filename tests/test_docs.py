@@ -12,11 +12,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tests import fasttext_models, recipes
+from tests import examples, fasttext_models
 from tests.reference import commands, keywords, reference
 from tests.support import ROOT, ROWS, TEST_ROWS, TEXTS, cli, write
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS_MORE = r"pip |^dask |--scheduler|glove\.\d|benchmarks|pytest|\.ci/|_COMPLETE|setup\.py"
 # Each may import from those before it.
 LAYERS = """_kernels errors values options commands keywords public gates significance
@@ -53,7 +52,7 @@ def shell(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", examples.PAGES, ids=lambda page: page.name)
 def test_a_page_runs_and_names_only_what_exists(shell, page):
     text = page.read_text(encoding="utf-8")
     for language, block in re.findall(r"```(sh|python|crontab)\n(.*?)```", text, re.DOTALL):
@@ -75,23 +74,27 @@ def test_a_page_runs_and_names_only_what_exists(shell, page):
         else ()
     ):
         assert set(re.findall(r"--[a-z][\w-]*", line)) <= known | {"--help"}, line
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / link).exists(), link
+    for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", text):
+        assert (target := page.parent / (link or page.name)).exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8").lower(), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings}, anchor
 
 
-def test_the_recipes_print_what_their_page_shows():
-    shown = recipes.PAGE.read_text(encoding="utf-8")
-    pages = [re.sub(r"after [\d.]+ s", "", page) for page in (shown, recipes.with_fresh_output(shown))]
-    words, numbers = ([re.findall(kind, page) for page in pages] for kind in (r"[a-z]+", r"\d+(?:\.\d+)?"))
-    assert words[0] == words[1], "run python -m tests.recipes"
+@pytest.mark.parametrize("page", examples.WITH_OUTPUT, ids=lambda page: page.name)
+def test_commands_print_what_their_page_shows(page):
+    shown = page.read_text(encoding="utf-8")
+    texts = [re.sub(r"after [\d.]+ s", "", text) for text in (shown, examples.with_fresh_output(shown))]
+    words, numbers = ([re.findall(kind, text) for text in texts] for kind in (r"[a-z]+", r"\d+(?:\.\d+)?"))
+    assert words[0] == words[1], "run python -m tests.examples"
     assert list(map(float, numbers[0])) == pytest.approx(list(map(float, numbers[1])), abs=0.002, rel=0.002)
 
 
 def test_every_command_has_examples_that_run(shell):
     for command in commands().values():
-        examples = command.epilog.partition("Example:")[2]
-        assert f"streamlr {command.name}" in examples
-        shell(examples)
+        script = command.epilog.partition("Example:")[2]
+        assert f"streamlr {command.name}" in script
+        shell(script)
 
 
 def test_the_reference_is_current():

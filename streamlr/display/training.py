@@ -26,7 +26,8 @@ def _held_out_lines(facts: dict[str, Any]) -> list[str]:
             f"precision {positive['precision']:.2f} and recall {positive['recall']:.2f}."
         )
     elif thresholds:
-        lines.append(f"Stored thresholds for {len(thresholds):,} labels.")
+        caveat = " A row that reaches none of them counts as wrong." if "accuracy" in training else ""
+        lines.append(f"Stored thresholds for {len(thresholds):,} labels.{caveat}")
     return lines
 
 

@@ -1,4 +1,4 @@
-"""Run the commands of docs/recipes.md, and write what they print into it: python -m tests.recipes."""
+"""Run the commands of the docs' console blocks, and write what they print below them: python -m tests.examples."""
 
 import os
 import pty
@@ -10,7 +10,8 @@ from contextlib import suppress
 
 from tests.support import ROOT, STREAMLR
 
-PAGE = ROOT / "docs/recipes.md"
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_OUTPUT = [page for page in PAGES if "```console" in page.read_text(encoding="utf-8")]
 
 
 def _printed(command, folder):
@@ -39,4 +40,5 @@ def with_fresh_output(page):
 
 
 if __name__ == "__main__":
-    PAGE.write_text(with_fresh_output(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    for page in WITH_OUTPUT:
+        page.write_text(with_fresh_output(page.read_text(encoding="utf-8")), encoding="utf-8")
