@@ -75,7 +75,8 @@ def test_a_page_runs_and_names_only_what_exists(shell, page):
     ):
         assert set(re.findall(r"--[a-z][\w-]*", line)) <= known | {"--help"}, line
     for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", text):
-        assert (target := page.parent / (link or page.name)).exists(), link
+        target = page.parent / (link or page.name)
+        assert target.exists(), link
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8").lower(), re.MULTILINE)
             assert anchor in {re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings}, anchor

@@ -199,9 +199,11 @@ class FolderScorer:
 
     def _process_count(self, files: int) -> int:
         """For so many small files; 0 where other processes would not pay for their start, or for their models."""
-        model_bytes = sum(array.nbytes for array in self._prediction.model.scorer.stored()[1].values())
         count = min(thread_count(self._prediction.run.threads), files // _FILES_PER_PROCESS, _MOST_PROCESSES)
-        return count if count > 1 and model_bytes <= _LARGEST_COPIED_MODEL and sys.executable else 0
+        if count < 2 or not sys.executable:
+            return 0
+        arrays = self._prediction.model.scorer.stored()[1].values()
+        return count if sum(array.nbytes for array in arrays) <= _LARGEST_COPIED_MODEL else 0
 
     def _scored_groups(
         self, files: dict[str, InputFile], sizes: dict[str, int], turn: int
