@@ -46,7 +46,7 @@ def read_rows(path: Path) -> Rows:
 
 def peer_words(text: str, signs: bool = False) -> str:
     """The peers get their text lower-cased and split, untimed. Vowpal Wabbit reserves the colon and the bar."""
-    words = re.findall(r"[\u4e00-\u9fff]|\w+" + r"|[^\w\s]" * signs, text.lower())
+    words = re.findall(r"[\u4e00-\u9fff]|\w+" + (r"|[^\w\s]" if signs else ""), text.lower())
     return " ".join(words).replace(":", "COLON").replace("|", "BAR")
 
 
@@ -97,7 +97,8 @@ class Corpora:
                 "ft": lambda label, text: f"__label__{label} {peer_words(text)}\n",
                 "vw": lambda label, text: f"{numbers[label]} | {peer_words(text)}\n",
             }
-            yield "label,text\r\n" * (format == "csv")
+            if format == "csv":
+                yield "label,text\r\n"
             yield from self._rounds(corpus, writers[format])
 
         return self._file(f"{corpus}.{format}", lines)

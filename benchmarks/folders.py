@@ -66,7 +66,7 @@ def main() -> None:
             )
     command = [*predict, _small_files(rows, work / "small"), "--output-dir", scored]
     results.append(
-        _beside(f"{_SMALL_FILES:,} small files, beside one thread", command, [*command, "--threads", 1], scored, 1)
+        _beside(f"{_SMALL_FILES:,} small files, beside one process", command, [*command, "--threads", 1], scored, 1)
     )
     command = [*predict, _shards(rows, work / "shards", "")]
     results.append(_beside("`--keep-all`, beside plain scores", [*command, "--keep-all"], command, scored))

@@ -116,8 +116,8 @@ class VectorFile:
                 words.append(data[start:space].lstrip(b"\n"))
                 vectors.append(data[space + 1 : (start := space + 1 + size)])
             values = np.frombuffer(b"".join(vectors), "<f4").reshape(-1, self.dimension)
-            for row in np.flatnonzero(~np.isfinite(values).all(axis=1)):
-                raise DataError(f"{self._name}, row {done + row + 1}: a value is not finite")
+            if not (is_finite := np.isfinite(values).all(axis=1)).all():
+                raise DataError(f"{self._name}, row {done + is_finite.argmin() + 1}: a value is not finite")
             yield partial(tuple, (Column.of(words), values.astype(self._dtype)))  # type: ignore[misc]
             rest, done = data[start:], done + len(words)
         if rest.strip():
