@@ -98,6 +98,14 @@ def test_what_a_model_cannot_mean_is_refused(glove, change):
         streamlr.load(write("m", resealed(model_bytes(streamlr.train(ROWS[:20], vectors=glove)), change)))
 
 
+def test_soft_labels_are_0_and_1():
+    whole = (STORED / "v2.soft-labels.model").read_bytes()
+    with pytest.raises(streamlr.DataError, match="wrong labels"):
+        streamlr.load(
+            write("m", resealed(whole, lambda directory: directory["facts"]["head"].update(labels=["0", "x"])))
+        )
+
+
 def test_a_version_1_index_gives_its_vectors(each_path):
     (vectors := streamlr.Vectors(STORED / "v1.idx")).verify()
     np.testing.assert_allclose(vectors.mean(EXPECTED["texts"]), EXPECTED["v1.idx"], atol=1e-6)

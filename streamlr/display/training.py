@@ -11,7 +11,7 @@ _SHOWN_SUSPECTS = 20
 
 def _held_out_lines(facts: dict[str, Any]) -> list[str]:
     training, labels, lines = facts["training"], facts["labels"], []
-    if "accuracy" in training:
+    if labels and {"accuracy", "held_out_rows"} <= training.keys():
         most, commonest = max(zip(training["label_rows"], labels, strict=True))
         lines.append(
             f"Accuracy on {training['held_out_rows']:,} held-out rows: {training['accuracy']:.1%}; "

@@ -1,7 +1,10 @@
 """Two classes, learned from the probability of the second."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from streamlr._kernels.model.calibration import Calibration
 from streamlr.heads.classes import TwoClasses
 from streamlr.options import Recipe
 from streamlr.reading.labels import Batch, Targets
@@ -12,6 +15,11 @@ class SoftLabels(TwoClasses):
 
     kind = "soft labels"
     targets = Targets.PROBABILITY
+
+    def __init__(self, labels: Sequence[str], calibration: Calibration | None = None) -> None:
+        super().__init__(labels, calibration)
+        if self.labels != ("0", "1"):
+            raise ValueError("it has the wrong labels for its kind")
 
     @classmethod
     def fits(cls, recipe: Recipe, labels: int | None) -> bool:
