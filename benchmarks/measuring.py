@@ -42,6 +42,7 @@ def measure(command: Sequence[Any], output: Any = os.devnull, **settings: Any) -
 
 def warm(command: Sequence[Any]) -> None:
     """Bring the command's files, and the programs' own, into the page cache. Some systems drop idle pages quickly."""
+    os.sync()  # so that no program shares the machine with the writing of the last one's files
     subprocess.run([sys.executable, "-c", "import streamlr.cli.predict, streamlr.cli.train, vowpalwabbit"], check=True)
     subprocess.run(
         ["cat", os.devnull, *(p for p in command if isinstance(p, Path) and p.is_file())],
