@@ -7,6 +7,7 @@ on the seed and the rows alone, not on chunks or threads.
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import cycle
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,7 +19,7 @@ from streamlr.system.parallel import map_ahead, thread_count
 from streamlr.system.spill import Spill
 
 BLOCK_BYTES = 3_800_000  # on average, so that nearly all fit a buffer of 4 MiB
-_RUN_BYTES = 4 << 20  # of rows held while dealing
+_RUN_BYTES = 3 << 20  # of rows held while dealing
 _WIDEST_GROUP = 256  # of blocks; more would make each piece of a run too small to read quickly
 
 _ORDER_OF_BLOCKS, _ORDER_OF_ROWS = range(2)  # the uses of an epoch's seed
@@ -77,9 +78,9 @@ class Plan(NamedTuple):
         return cls(groups, math.ceil(blocks / groups), max(1, 2 * rows // blocks))
 
 
-def _runs(stream: Iterable[PackedRows], run_bytes: int) -> Iterator[PackedRows]:
-    """Each run overwrites the last. Holding on to the workers' own arrays instead would fragment their heaps."""
-    run, size, rows = np.empty(run_bytes // 4, np.uint32), 0, 0
+def _runs(stream: Iterable[PackedRows], run: np.ndarray) -> Iterator[PackedRows]:
+    """Each overwrites the last in `run`. Holding on to the workers' own arrays instead would fragment their heaps."""
+    size = rows = 0
     for packed, count in stream:
         if size and size + len(packed) > len(run):
             yield run[:size], rows
@@ -94,24 +95,31 @@ def _runs(stream: Iterable[PackedRows], run_bytes: int) -> Iterator[PackedRows]:
 
 
 def in_order(stream: Iterable[PackedRows], spill: Spill) -> list[Block]:
-    return [
-        Block.of(spill, np.array([[spill.append(run), len(run), rows]])) for run, rows in _runs(stream, BLOCK_BYTES)
-    ]
+    runs = _runs(stream, np.empty(BLOCK_BYTES // 4, np.uint32))
+    return [Block.of(spill, np.array([[spill.append(run), len(run), rows]])) for run, rows in runs]
 
 
-def deal(stream: Iterable[PackedRows], plan: Plan, seed: int, spill: Spill) -> list[Block]:
-    """Send each row to one of the plan's blocks."""
+def _dealt_runs(
+    stream: Iterable[PackedRows], plan: Plan, seed: int, buffers: list[np.ndarray]
+) -> Iterator[tuple[np.ndarray, ...]]:
+    """Each run grouped by block, in the buffers after the first by turns; and each block's units and rows."""
+    dealt = 0
+    for (run, rows), buffer in zip(_runs(stream, buffers[0]), cycle(buffers[1:])):
+        grouped = buffer[: len(run)] if len(run) <= len(buffer) else np.empty_like(run)
+        yield grouped, *deal_rows(run, dealt, seed, plan, grouped)
+        dealt += rows
+
+
+def deal(stream: Iterable[PackedRows], plan: Plan, seed: int, spill: Spill, threads: int | None = 1) -> list[Block]:
+    """Send each row to one of the plan's blocks. With a second thread, one run is written while the next is dealt."""
     table_offsets: list[list[int]] = [[] for _ in range(plan.groups)]  # a table has one piece of each block of a group
-    dealt, grouped = 0, np.empty(0, np.uint32)
-    for run, rows in _runs(stream, _RUN_BYTES):
-        if len(run) > len(grouped):
-            grouped = np.empty(max(len(run), _RUN_BYTES // 4), np.uint32)
-        units, counts = deal_rows(run, dealt, seed, plan, grouped)
-        offsets = spill.append(grouped[: len(run)]) + 4 * (np.cumsum(units) - units)
+    buffers = [np.empty(_RUN_BYTES // 4, np.uint32) for _ in range(3)]  # here, where the heap is used again afterwards
+    dealers = min(1, thread_count(threads) - 1)
+    for grouped, units, counts in map_ahead(tuple, _dealt_runs(stream, plan, seed, buffers), dealers, ahead=2):
+        offsets = spill.append(grouped) + 4 * (np.cumsum(units) - units)
         tables = np.column_stack([offsets, units, counts]).reshape(plan.groups, plan.width, 3)
         for group in np.flatnonzero(tables[:, :, 2].any(axis=1)):
             table_offsets[group].append(spill.append(tables[group]))
-        dealt += rows
     blocks = []
     for group_offsets in table_offsets:
         tables = np.empty((len(group_offsets), plan.width, 3), np.int64)
@@ -122,10 +130,15 @@ def deal(stream: Iterable[PackedRows], plan: Plan, seed: int, spill: Spill) -> l
 
 
 def shuffled(
-    stream: Iterable[PackedRows], rows: int, size: float, seed: int, new_spill: Callable[[], Spill]
+    stream: Iterable[PackedRows],
+    rows: int,
+    size: float,
+    seed: int,
+    new_spill: Callable[[], Spill],
+    threads: int | None = 1,
 ) -> list[Block]:
     """Deal about so many rows and bytes, then deal again any block that came out too large."""
-    blocks = deal(stream, Plan.of(rows, size), seed, new_spill())
+    blocks = deal(stream, Plan.of(rows, size), seed, new_spill(), threads)
     level = 0
     while large := {n for n, block in enumerate(blocks) if block.size > 1.5 * BLOCK_BYTES and block.rows > 1}:
         spill, level, smaller = new_spill(), level + 1, []

@@ -217,7 +217,7 @@ def feature_scales(
     sizes = by_class.sum(axis=0, dtype=np.int64)
     if recipe.supervised_weight and len(sizes) > 1 and len(present := _telling_classes(sizes, totals.rows)) > 1:
         unevenness = partial(_unevenness, sizes[present] / sizes[present].sum())
-        runs = list(runs_of(len(keys), 4 * len(present)))
+        runs = list(runs_of(len(keys), 16 * len(present)))
         for run, factors in zip(
             runs, ordered_map(lambda run: unevenness(by_class[run, present]), runs, threads), strict=True
         ):

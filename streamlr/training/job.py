@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
+from streamlr._kernels.base.buffers import trim_heaps
 from streamlr._kernels.text.normalize import NEWEST_TABLE, TokenTable, token_table
 from streamlr.heads.base import Head
 from streamlr.model.data import Training
@@ -17,6 +18,8 @@ from streamlr.training.packing import Counts, Packer
 from streamlr.training.seeds import Use, seed_for
 from streamlr.training.subsets import Subset
 from streamlr.vectors.index import Vectors
+
+_FEW_BLOCKS = 8
 
 
 class HeldOut(NamedTuple):
@@ -52,7 +55,10 @@ def pack_locally(
         expected_bytes,
         seed_for(packer.recipe.seed, Use.DEALING),
         corpus.new_spill,
+        corpus.run.threads,
     )
+    if len(blocks) > _FEW_BLOCKS:
+        trim_heaps()
     return TrainingSet(blocks, corpus.run.threads)
 
 

@@ -5,6 +5,16 @@ from libc.stdlib cimport free
 
 import numpy as np
 
+cdef extern from *:
+    """
+    #ifdef __GLIBC__
+    #include <malloc.h>
+    #else
+    #define malloc_trim(pad) 0
+    #endif
+    """
+    int malloc_trim(size_t pad)
+
 
 cdef class Memory:
     """Owns a Buffer, which must not grow once an array has been made of it."""
@@ -25,6 +35,11 @@ def empty_bytes(Py_ssize_t size):
     cdef Memory memory = Memory()
     reserve(&memory.buffer, size)
     return memory.array(size, np.uint8)
+
+
+def trim_heaps():
+    """glibc keeps what threads have freed in heaps of their own, which the next threads may not get."""
+    malloc_trim(0)
 
 
 def lookup_memory(Py_ssize_t floats):

@@ -356,12 +356,16 @@ cdef class Descent:
         self._arrays.append(array := np.zeros(count + 64, np.float32))
         return <float*>((<size_t>_address(array) + 127) // 128 * 128)
 
+    cdef Room _new_room(self):
+        """Only what the longest row needs is ever touched."""
+        self._arrays.append(arrays := np.empty((2, self.state.features + 64), np.float32))
+        return Room(<uint32_t*>_address(arrays[0]), _address(arrays[1]))
+
     cdef Scratch _new_scratch(self):
-        cdef size_t scores = self.state.outputs + 16, features = self.state.features + 8
+        cdef size_t scores = self.state.outputs + 16
         return Scratch(
             self._floats(scores), self._floats(scores), self._floats(self.state.dimension), self._floats(scores),
-            Room(<uint32_t*>self._floats(features), self._floats(features)),
-            Room(<uint32_t*>self._floats(features), self._floats(features)),
+            self._new_room(), self._new_room(),
         )
 
     def split_in_halves(self):
