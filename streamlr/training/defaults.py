@@ -36,7 +36,7 @@ _CLASS_SMOOTHING, _FEW_ROWS = 1.5, 10
 
 
 def _unknown_rate(job: Job, texts: float) -> float:
-    """About what share of a new row's words the corpus lacks, from a sample. It has so many different texts.
+    """About what share of a new row's words a corpus of so many different texts lacks, from a sample.
 
     In the sample that is the share of the words met once (Good and Turing). By Heaps's law the vocabulary grows as
     a power of the text, so the rate falls as that power less one, which is those words' share of the vocabulary.
@@ -218,9 +218,8 @@ def feature_scales(
     if recipe.supervised_weight and len(sizes) > 1 and len(present := _telling_classes(sizes, totals.rows)) > 1:
         unevenness = partial(_unevenness, sizes[present] / sizes[present].sum())
         runs = list(runs_of(len(keys), 16 * len(present)))
-        for run, factors in zip(
-            runs, ordered_map(lambda run: unevenness(by_class[run, present]), runs, threads), strict=True
-        ):
+        found = ordered_map(lambda run: unevenness(by_class[run, present]), runs, threads)
+        for run, factors in zip(runs, found, strict=True):
             scales[run] *= factors
         if len(present) == 2 and recipe.max_features is None and not recipe.char_range[0]:
             scales[_weakest_grams(keys, frequencies * scales**2)] = 0

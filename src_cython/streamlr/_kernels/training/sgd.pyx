@@ -1,7 +1,7 @@
 """Stochastic gradient descent over packed rows: the one learning loop, for every loss and penalty."""
 
 cimport cython
-from libc.math cimport ceil, sqrtf
+from libc.math cimport ceil
 from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memcpy, memset
 
@@ -11,6 +11,7 @@ from ..model.losses cimport (
     loss_and_gradient,
 )
 from .rows cimport Packed, prefetch_rare, targets_of, unpack_dense, unpack_offsets, values_of
+from .state cimport State, pay_dense, pay_feature, settle_penalties
 from .thinning cimport Room, dropping, half, thinned
 from .trading cimport Trade, message_bytes, receive, send
 from ..base.simd cimport (
@@ -36,26 +37,6 @@ cdef dict TARGETS = {
 }
 
 
-cdef struct State:
-    float* table  # outputs + 1 for each feature; see linear.pxd
-    float* dense  # outputs x dimension
-    float* bias
-    size_t features, outputs, dimension
-    Loss loss
-    bint normalize
-    bint in_halves  # see trading.pxd
-    Trade* trade  # NULL unless another thread has the other half
-    double bias_rate, l2, l1
-    const float* agility  # the share of its step that each feature takes; NULL for all of it
-    float dense_agility
-    double safe_rate  # a step of up to this rate does not overshoot
-    uint32_t dropout  # the chance that a step leaves out a feature, in 2^32
-    double shrink  # L2 multiplies this one number, not every weight
-    double l1_owed  # what L1 would by now have taken from a weight that never reached zero
-    float* table_paid  # what it has taken from each weight, with its sign
-    float* dense_paid
-
-
 cdef struct Scratch:
     float* scores
     float* step
@@ -73,50 +54,6 @@ cdef struct Pass:
     double rate, rate_change
     Scratch scratch
     double loss
-
-
-cdef inline float _pay_l1(float weight, float* paid, double owed) noexcept nogil:
-    """The cumulative penalty of Tsuruoka, Tsujii and Ananiadou (2009): it never carries a weight past zero."""
-    cdef float after = weight
-    if weight > 0:
-        after = max(0, weight - (owed + paid[0]))
-    elif weight < 0:
-        after = min(0, weight + (owed - paid[0]))
-    paid[0] += after - weight
-    return after
-
-
-cdef inline void _pay_feature(State* s, size_t offset) noexcept nogil:
-    cdef double owed = s.l1_owed * sqrtf(s.table[offset])
-    cdef size_t k
-    for k in range(offset + 1, offset + 1 + s.outputs):
-        s.table[k] = _pay_l1(s.table[k], s.table_paid + k, owed)
-
-
-cdef inline void _pay_dense(State* s) noexcept nogil:
-    cdef size_t i
-    for i in range(s.outputs * s.dimension):
-        s.dense[i] = _pay_l1(s.dense[i], s.dense_paid + i, s.l1_owed)
-
-
-cdef void _settle(State* s) noexcept nogil:
-    """Apply to every weight the penalties that were put off."""
-    cdef size_t feature, i, width = s.outputs + 1
-    if s.l1:
-        for feature in range(s.features):
-            _pay_feature(s, feature * width)
-        _pay_dense(s)
-    if s.shrink != 1:
-        for feature in range(s.features):
-            for i in range(feature * width + 1, (feature + 1) * width):
-                s.table[i] *= s.shrink
-                if s.l1:
-                    s.table_paid[i] *= s.shrink
-        for i in range(s.outputs * s.dimension):
-            s.dense[i] *= s.shrink
-            if s.l1:
-                s.dense_paid[i] *= s.shrink
-        s.l1_owed, s.shrink = s.l1_owed * s.shrink, 1
 
 
 cdef inline void _move_weights(
@@ -258,10 +195,10 @@ cdef inline double _visit(
     if s.l1:
         s.l1_owed += rate * s.l1 / s.shrink
         for i in range(sparse.count):
-            _pay_feature(s, sparse.offsets[i])
-        _pay_dense(s)
+            pay_feature(s, sparse.offsets[i])
+        pay_dense(s)
     if unlikely(s.shrink < 1e-6):
-        _settle(s)
+        settle_penalties(s)
     return row.weight * loss
 
 
@@ -421,5 +358,5 @@ cdef class Descent:
         """Bring the arrays up to date; until then the penalties are only partly applied."""
         self.state.l1_owed = self._l1_owed[0]
         with nogil:
-            _settle(&self.state)
+            settle_penalties(&self.state)
         self._l1_owed[0] = self.state.l1_owed
