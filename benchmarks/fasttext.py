@@ -68,7 +68,7 @@ class Files(Corpora):
                 reviews,
             ),
             "lid.176.ftz": (self.data / "fasttext/lid.176.ftz", mixed),
-            "75 labels, character n-grams": (self._model(program, "languages", shuffled, LANGUAGE_OPTIONS), mixed),
+            "75 labels, character n-grams": (self._model(program, "detector", shuffled, LANGUAGE_OPTIONS), mixed),
         }
 
 
