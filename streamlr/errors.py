@@ -34,7 +34,7 @@ def spelled_out(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def _harmless(message: str) -> str:
+def harmless(message: str) -> str:
     return "\n".join(map(spelled_out, message.split("\n")))
 
 
@@ -45,10 +45,10 @@ def first_few(names: Sequence[str], most: int) -> str:
 
 def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
-        return _harmless(f"{error.filename}: {error.strerror}") if error.filename else error.strerror
+        return harmless(f"{error.filename}: {error.strerror}") if error.filename else error.strerror
     if isinstance(error, MemoryError):
         return "out of memory; when training, a smaller --memory helps"
-    return _harmless(str(error))
+    return harmless(str(error))
 
 
 def quoted(text: str, longest: int = 40) -> str:
@@ -60,4 +60,4 @@ def note(message: str) -> None:
     """Report something about the data that the user should know, but that stops nothing."""
     import logging
 
-    logging.getLogger("streamlr").warning(_harmless(message))
+    logging.getLogger("streamlr").warning(harmless(message))

@@ -8,7 +8,7 @@ from typing import Any
 
 from streamlr.display.results import Element, Grid, Result, Verbatim
 from streamlr.display.training import training_summary
-from streamlr.errors import first_few
+from streamlr.errors import first_few, harmless
 from streamlr.options import Recipe
 from streamlr.system.terminal import Rows, printable, shortened, table, terminal_width
 
@@ -137,7 +137,7 @@ class PreviewResult(Result):
         )
         elements: list[Element] = [Grid(facts, has_heading=False), Grid([("place", "labels", "text"), *rows])]
         if problem := self["label_problem"]:
-            elements.append(Verbatim("For training: " + "\n".join(map(printable, problem.split("\n")))))
+            elements.append(Verbatim("For training: " + harmless(problem)))
         return elements
 
 

@@ -90,7 +90,7 @@ def _agreement(contestants: list[_Contestant], source: Any, run: RunOptions) -> 
                 contestant.add(chunk)
             marks = np.array([chunk.right for chunk in found], np.int64)
             both = both + marks @ marks.T
-            rows = rows + marks.shape[1]
+            rows += marks.shape[1]
             bad_rows = bad_rows.plus(found[0].bad_rows)
     bad_rows.report()
     if rows == 0:

@@ -119,8 +119,8 @@ def _evenly_cut(batches: Iterable[Any], places: list[int], most_rows: int) -> It
                 stop = int(np.searchsorted(ends, before + streams.CHUNK_BYTES - size)) + 1
                 stop = min(max(stop, done + 1), len(batch), done + most_rows - rows)
                 slices.append(batch.slice(done, stop - done))
-                size = size + int(ends[stop - 1]) - before
-                rows = rows + stop - done
+                size += int(ends[stop - 1]) - before
+                rows += stop - done
                 done = stop
                 if size >= streams.CHUNK_BYTES or rows == most_rows:
                     yield slices

@@ -63,7 +63,7 @@ def runs(stream: Stream, most_rows: int, find: Finder = find_records, skips_long
             if len(records):
                 yield Run(records, offsets, lines + line, count, position)
                 rest = rest[offsets[-1] :]
-                position = position + int(offsets[-1])
+                position += int(offsets[-1])
                 line, count = line + int(lines[-1]), count + len(records)
             if len(records) < most_rows:
                 break

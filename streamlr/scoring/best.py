@@ -39,7 +39,7 @@ class Best:
             at_least = np.cumsum(counts[::-1])[::-1]
             digit = int(np.count_nonzero(at_least >= wanted)) - 1
             self._least = self._least | digit << shift
-            wanted = wanted - int(at_least[digit] - counts[digit])
+            wanted -= int(at_least[digit] - counts[digit])
         self._ties = wanted
 
     def next_marks(self, rows: int) -> np.ndarray:

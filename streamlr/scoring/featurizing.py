@@ -99,7 +99,7 @@ def featurize(
     def chunks() -> Iterator[tuple[Any, Labelled]]:
         nonlocal rows, bad_rows
         for features, labelled in map_anywhere(work, source, request, run, "featurizing"):
-            rows = rows + len(labelled.batch)
+            rows += len(labelled.batch)
             bad_rows = bad_rows.plus(labelled.bad_rows)
             yield features, labelled
         bad_rows.expect_others(rows)

@@ -40,7 +40,7 @@ def _cut(text: str, width: int) -> str:
     kept = width - 1
     while _width(text) > width:
         text = text[: kept - kept // 3] + "\u2026" + text[len(text) - kept // 3 :]
-        kept = kept - 1
+        kept -= 1
     return text
 
 

@@ -112,7 +112,7 @@ def survey(
     for batch, keys, square_values, means, sampled_rows in corpus.map(look, subset, rows_that_fit(dimension)):
         counter.add(keys)
         rows, sampled = rows + len(batch), sampled + sampled_rows
-        keys_met = keys_met + len(keys)
+        keys_met += len(keys)
         squares = _running_sum(squares, square_values)
         weights = batch.weights.astype(float)
         totals = _running_sum(

@@ -100,8 +100,8 @@ def write_index(
                 word_edges.append(text.ends + written)
                 tokens.append(hashes.token[is_new])
                 are_lower.append(hashes.is_lower[is_new])
-                written = written + len(text.data)
-                rows_read = rows_read + len(words)
+                written += len(text.data)
+                rows_read += len(words)
                 yield values if is_new.all() else values[is_new]
                 advance(stream.advance())
         if not rows_read:

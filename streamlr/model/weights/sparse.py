@@ -15,7 +15,7 @@ MOST_ENTRIES = (1 << 24) - 1
 _CODE_BITS, _UNIT_BYTES = 8, 4
 _ROW_FACTOR = 3  # a full row takes at most so many times the room of the entries that it stands for
 _ROOM = 1.08  # slots for each feature; a fuller table takes much longer to build
-_SLACK = 32  # bytes, since the kernel loads that many at a time
+_SLACK = 32  # bytes, since the kernel's loads may reach past the last entry
 
 
 class Entries(NamedTuple):
