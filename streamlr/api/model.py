@@ -4,6 +4,7 @@ from __future__ import annotations  # or making the public signatures would load
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, Unpack, overload
 
 import numpy as np
@@ -29,6 +30,7 @@ lazy from streamlr.scoring.running import score
 lazy from streamlr.vectors.index import Vectors
 
 _SHORT_TEXT = 4096  # up to here, keeping the GIL costs less than giving it up
+_FEW_LABELS = 32  # up to here, picking the likeliest one by one is quicker than sorting
 _LARGEST_VALUE = float(np.finfo(np.float32).max)
 
 
@@ -78,12 +80,8 @@ class Model(Predictor):
         if threshold is not None:
             with naming_keywords():
                 head = head.overridden(OutputOptions(threshold=threshold).threshold)
-        if isinstance(texts, str) and not self.data.layout.other_columns.names:
-            if head.is_exclusive and not (head.may_refuse or self.data.encoder) and len(texts) < _SHORT_TEXT:
-                best = self.scorer.best_class(texts.encode("utf-8", "surrogatepass"), head.calibration)
-                if best is not None:
-                    return head.labels.values[best]
-            return head.as_python(self.answers(Column.of([texts])))[0]
+        if head.is_exclusive and head.link is not None and not head.may_refuse and (scores := self._scores_of(texts)):
+            return head.labels.values[head.calibration.best_of_one(head.link, scores)]
         found = [one for answers in self._answer_all(texts, threads, text_column) for one in head.as_python(answers)]
         return found[0] if is_one_row(texts) else found
 
@@ -98,6 +96,8 @@ class Model(Predictor):
         """Each text's k likeliest (label, probability) pairs. One string gives one such list."""
         if not self.head.labels or k < 1:
             raise OptionError("top needs a model with labels, and a k of 1 or more")
+        if self.head.link is not None and k <= _FEW_LABELS and (scores := self._scores_of(texts)):
+            return self.head.calibration.top_of_one(self.head.link, scores, k, self.head.labels.values)
         count, found = self.head.rank_count(k), list[Any]()
         for answers in self._answer_all(texts, threads, text_column):
             labels, chances = answers.top(count)
@@ -134,7 +134,20 @@ class Model(Predictor):
         """Where the classes are numbers: their mean for each text, weighted by their probabilities."""
         return self.predict_proba(texts, threads, text_column) @ self.head.class_numbers()
 
+    @cached_property
+    def _needs_only_text(self) -> bool:
+        return not (self.data.layout.other_columns.names or self.data.encoder)
+
+    def _scores_of(self, text: Any) -> bytes | None:
+        """Those of one short string, by the quick way if there is one."""
+        if isinstance(text, str) and len(text) < _SHORT_TEXT and self._needs_only_text:
+            return self.scorer.scores_of_one(text.encode("utf-8", "surrogatepass"))
+        return None
+
     def _answer_all(self, texts: Any, threads: int | None, text_column: Any) -> Iterable[Answers]:
+        if scores := self._scores_of(texts):
+            yield self.head.answers(np.frombuffer(scores, np.float32)[None])
+            return
         if (
             isinstance(texts, np.ndarray)
             and texts.ndim == 2

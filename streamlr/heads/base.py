@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from streamlr._kernels.model.calibration import Calibration
+from streamlr._kernels.model.calibration import Calibration, Link
 from streamlr.errors import OptionError
 from streamlr.heads.answers import Answers
 from streamlr.heads.labels import Labels
@@ -37,6 +37,7 @@ class Head(ABC):
     task: ClassVar[str]  # for people
     targets: ClassVar[Targets]
     label_counts: ClassVar[range] = range(1, MAX_LABELS + 1)
+    link: Link | None = None  # where that alone makes its answers
     is_exclusive: ClassVar[bool] = False  # each row has exactly one label
     ranks_every_label: ClassVar[bool] = True  # or else its answers are shortlists
     shape_steps: ClassVar[dict[str, float]] = {}  # the terms of the calibration's shape that are fitted
@@ -144,8 +145,9 @@ class Head(ABC):
 
     # Predicting
 
-    @abstractmethod
-    def answers(self, scores: np.ndarray) -> Answers: ...
+    def answers(self, scores: np.ndarray) -> Answers:
+        assert self.link is not None
+        return Answers(*self.calibration.probabilities(self.link, scores))
 
     def constant_answer(self, values: np.ndarray) -> Answers:
         """One row's, from a probability for each label, or from one number."""

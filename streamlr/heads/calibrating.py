@@ -4,6 +4,7 @@ They minimize the log loss plus a Gaussian prior, so that few rows move them lit
 logarithm. All outputs share one change, and each has a smaller one of its own.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -20,7 +21,7 @@ _SHAPE_DEVIATION, _LARGEST_TERM = 0.3, 0.9
 _INFORMATION_PER_ROW = np.array([[0.2], [0.1]])  # about what a row tells of each
 _MOST_TRIES, _LONGEST_STEP = 60, 2
 _LEAST_GAIN = 0.05  # nats over all rows
-_SCORES_AT_ONCE = 1 << 15
+_SCORES_AT_ONCE, _SCORES_FOR_SHAPE = 1 << 15, 1 << 17
 
 type Probabilities = Callable[[Calibration, np.ndarray], np.ndarray]  # of rows with these scores
 
@@ -36,6 +37,11 @@ class Evidence(NamedTuple):
         step = 1 + _SCORES_AT_ONCE // self.scores.shape[1]
         for start in range(0, len(self.weights), step):
             yield Evidence(*(part[start : start + step] for part in self))
+
+    def thinned(self, most_scores: int) -> Evidence:
+        """Fewer rows, which stand for as much."""
+        step = math.ceil(self.scores.size / most_scores)
+        return Evidence(self.scores[::step].copy(), self.wanted[::step], self.weights[::step] * step)
 
 
 class Solution(NamedTuple):
@@ -89,6 +95,11 @@ class Objective(ABC):
         return Solution(self._changed(changes), value + np.square(shape / _SHAPE_DEVIATION).sum() / 2)
 
 
+def _log_likelihood(amounts: np.ndarray, probabilities: np.ndarray, floor: float) -> float:
+    counts = amounts > 0  # with hard labels few do
+    return float((amounts[counts] * np.log(probabilities[counts] + floor)).sum())
+
+
 class FullObjective(Objective):
     """For a softmax over all outputs, or a sigmoid of each."""
 
@@ -101,9 +112,9 @@ class FullObjective(Objective):
     def _loss(self, calibration: Calibration, rows: Evidence) -> tuple[float, np.ndarray]:
         weights, is_shared = rows.weights[:, None], self._precisions.shape[1] == 1
         given = self._probabilities(calibration, rows.scores)
-        likelihoods = rows.wanted * np.log(given + 1e-300)
+        loss = -_log_likelihood(weights * rows.wanted, given, 1e-300)
         if not self._is_softmax:
-            likelihoods += (1 - rows.wanted) * np.log(1 - given + 1e-16)
+            loss -= _log_likelihood(weights * (1 - rows.wanted), 1 - given, 1e-16)
         logits = rows.scores * calibration.row_factors(rows.scores)[:, None] * calibration.slopes
         errors, curvatures = weights * (given - rows.wanted), weights * given * (1 - given)
         if bend := calibration.bend:
@@ -112,9 +123,10 @@ class FullObjective(Objective):
         if is_shared and self._is_softmax:  # which is blind to what all its logits have in common
             logits -= (given * logits).sum(axis=1, keepdims=True)
             curvatures = weights * given
-        terms = errors * logits, errors, curvatures * logits**2, curvatures * logits, curvatures
-        sums = np.array([term.sum(axis=0) for term in terms])
-        return -float((weights * likelihoods).sum()), sums.sum(axis=1, keepdims=True) if is_shared else sums
+        by_both = curvatures * logits
+        by_slope, slope_gradient = np.einsum("ij,ij->j", by_both, logits), np.einsum("ij,ij->j", errors, logits)
+        sums = np.array([slope_gradient, errors.sum(axis=0), by_slope, by_both.sum(axis=0), curvatures.sum(axis=0)])
+        return loss, sums.sum(axis=1, keepdims=True) if is_shared else sums
 
 
 class ShortlistObjective(Objective):
@@ -171,10 +183,14 @@ def fit_calibration(
     """`start` rests on `earlier_rows` rows, and then keeps its shape."""
     outputs, earlier = rows.scores.shape[1], _INFORMATION_PER_ROW * earlier_rows
 
-    def shared(calibration: Calibration) -> Solution:
+    some = rows.thinned(_SCORES_FOR_SHAPE)
+
+    def shared(calibration: Calibration, rows: Evidence = some) -> Solution:
         return FullObjective(calibration, rows, _SHARED_DEVIATIONS**-2 + earlier, probabilities, is_softmax).solved()
 
     best = _with_best_shape(start, shared, {} if earlier_rows else shape_steps).calibration
+    if len(some.weights) < len(rows.weights):
+        best = shared(best, rows).calibration
     if outputs == 1:
         return best
     own = (_SOFTMAX_DEVIATIONS if is_softmax else _SIGMOID_DEVIATIONS) ** -2 + earlier / outputs

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from streamlr._kernels.model.calibration import Link
 from streamlr.heads.answers import Answers
 from streamlr.heads.base import Head, Side
 from streamlr.options import MAX_LABELS, RecipeOptions
@@ -16,15 +17,13 @@ class Classes(Head):
     kind = task = "classes"
     targets = Targets.ONE_LABEL
     label_counts = range(2, MAX_LABELS + 1)  # two are left where the others were retired
+    link: Link | None = Link.SOFTMAX
     is_exclusive = True
     shape_steps: ClassVar = {"damping": 0.2}
 
     @classmethod
     def fits(cls, recipe: RecipeOptions, labels: int | None) -> bool:
         return True
-
-    def answers(self, scores: np.ndarray) -> Answers:
-        return Answers(*self.calibration.softmax(scores))
 
     def right(self, answers: Answers, batch: Batch) -> np.ndarray:
         decisions, none = self.decisions(answers), len(self.labels)
@@ -61,6 +60,7 @@ class TwoClasses(Classes):
 
     kind = "two classes"
     label_counts = range(2, 3)
+    link = Link.TWO_CLASSES
     shape_steps: ClassVar = {}
 
     @classmethod
@@ -73,6 +73,3 @@ class TwoClasses(Classes):
 
     def sides(self) -> list[Side]:
         return [Side(self.labels[0], 0, -1), Side(self.labels[1], 0, 1)]
-
-    def answers(self, scores: np.ndarray) -> Answers:
-        return Answers(*self.calibration.two_classes(scores))

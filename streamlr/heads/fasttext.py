@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamlr._kernels.model.calibration import Calibration
+from streamlr._kernels.model.calibration import Calibration, Link
 from streamlr.heads.answers import Answers
 from streamlr.heads.base import Head
 from streamlr.heads.classes import Classes
@@ -18,12 +18,15 @@ _LOGITS = np.linspace(-_LARGEST_LOGIT, _LARGEST_LOGIT, 2 * _LARGEST_LOGIT * _STE
 _SIGMOIDS = 1 / (1 + np.exp(-_LOGITS))
 
 
-class Link(StrEnum):
+class FastTextLink(StrEnum):
     """How scores become probabilities."""
 
     SOFTMAX = "softmax"
     SIGMOID_TABLE = "sigmoid table"
     NONE = "none"  # the scores of a hierarchical softmax are probabilities already
+
+
+_LINKS = {FastTextLink.SOFTMAX: Link.SOFTMAX, FastTextLink.NONE: Link.IDENTITY}
 
 
 def _sigmoids_from_table(scores: np.ndarray) -> np.ndarray:
@@ -39,16 +42,19 @@ class _FastTextHead(Head):
     label_counts = range(1, MAX_LABELS + 1)
     is_exclusive = True
 
-    def __init__(self, labels: Sequence[str], calibration: Calibration | None = None, link: str = Link.SOFTMAX) -> None:
+    def __init__(
+        self, labels: Sequence[str], calibration: Calibration | None = None, link: str = FastTextLink.SOFTMAX
+    ) -> None:
         super().__init__(labels, calibration)
-        self.link = Link(link)
+        self._named_link = FastTextLink(link)
+        self.link = _LINKS.get(self._named_link)
 
     @classmethod
     def fits(cls, recipe: RecipeOptions, labels: int | None) -> bool:
         return False
 
     def as_facts(self) -> dict[str, Any]:
-        return {"kind": self.kind, "labels": list(self.labels), "link": self.link.value}
+        return {"kind": self.kind, "labels": list(self.labels), "link": self._named_link.value}
 
     @classmethod
     def from_facts(cls, facts: dict[str, Any]) -> Self:
@@ -57,10 +63,8 @@ class _FastTextHead(Head):
         return cls(list(facts["labels"]), link=facts["link"])
 
     def answers(self, scores: np.ndarray) -> Answers:
-        if self.link is Link.SOFTMAX:
-            return Answers(*self.calibration.softmax(scores))
-        if self.link is Link.NONE:
-            return Answers(scores.astype(float), scores.argmax(axis=1).astype(np.int32))
+        if self.link is not None:
+            return super().answers(scores)
         probabilities = _sigmoids_from_table(scores)
         last_best = len(self.labels) - 1 - probabilities[:, ::-1].argmax(axis=1)  # the table makes many ties
         return Answers(probabilities, last_best.astype(np.int32))

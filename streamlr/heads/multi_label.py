@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from streamlr._kernels.model.calibration import Link
 from streamlr.heads.answers import Answers
 from streamlr.heads.base import Head
 from streamlr.options import RecipeOptions
@@ -14,15 +15,13 @@ lazy from streamlr.heads.metrics import Sums, multi_label_metrics, multi_label_s
 class MultiLabel(Head):
     kind = task = "multi-label"
     targets = Targets.SEVERAL_LABELS
+    link: Link | None = Link.SIGMOIDS
     shape_steps: ClassVar = {"bend": 0.22, "lead": 0.25}
     usual_metric = "micro-f1"
 
     @classmethod
     def fits(cls, recipe: RecipeOptions, labels: int | None) -> bool:
         return bool(recipe.multi_label)
-
-    def answers(self, scores: np.ndarray) -> Answers:
-        return Answers(*self.calibration.sigmoids(scores))
 
     def log_losses(self, answers: Answers, batch: Batch) -> np.ndarray:
         return surprise(np.where(answers.truth(batch), answers.values, 1 - answers.values)).sum(axis=1)

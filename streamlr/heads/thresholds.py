@@ -23,6 +23,7 @@ class Thresholds:
         self._labels = labels
         self.values = np.full(len(labels), values, float)  # NaN where a label has none
         self._has_any = not np.isnan(self.values).all()
+        self._or_usual = np.where(np.isnan(self.values), USUAL_THRESHOLD, self.values)
 
     def __bool__(self) -> bool:
         return self._has_any
@@ -57,9 +58,7 @@ class Thresholds:
 
     def each_reaching(self, answers: Answers) -> np.ndarray:
         """Marks the values that reach their label's threshold, or else the usual one."""
-        if not self:
-            return answers.values >= USUAL_THRESHOLD
-        return answers.values >= np.nan_to_num(answers.of_labels(self.values), nan=USUAL_THRESHOLD)
+        return answers.values >= answers.of_labels(self._or_usual)
 
     def best_reaching(self, answers: Answers) -> np.ndarray:
         """Marks each row's likeliest label that reaches its threshold, or else the likeliest that has none."""

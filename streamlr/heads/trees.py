@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from streamlr._kernels.model.calibration import Calibration
+from streamlr._kernels.model.calibration import Calibration, Link
 from streamlr.heads.answers import Answers, Shortlists
 from streamlr.heads.base import Head
 from streamlr.heads.classes import Classes
@@ -22,6 +22,7 @@ _NEARLY_CERTAIN = -1e-7  # as the logarithm of a probability
 
 
 class _Tree(Head):
+    link: Link | None = None
     ranks_every_label = False
     limits = (
         f"A tree ranks {SHORTLIST} labels for each row. So ROC AUC and average precision are left out, and in the log "
@@ -101,7 +102,8 @@ class TreeMultiLabel(_Tree, MultiLabel):
         return bool(recipe.tree and recipe.multi_label)
 
     def answers(self, scores: np.ndarray) -> Answers:
-        values = np.minimum.accumulate(self.calibration.sigmoids(_log_odds(scores))[0], axis=1)  # the order stays
+        values = self.calibration.probabilities(Link.SIGMOIDS, _log_odds(scores))[0]
+        values = np.minimum.accumulate(values, axis=1)  # the order stays
         return self._shortlists(values, scores["label"])
 
     def _others(self, values: np.ndarray) -> np.ndarray:
@@ -116,7 +118,7 @@ class TreeMultiLabel(_Tree, MultiLabel):
 
     def calibrated(self, rows: Evidence, earlier_rows: int = 0) -> Self:
         def probabilities(calibration: Calibration, log_odds: np.ndarray) -> np.ndarray:
-            return calibration.sigmoids(log_odds)[0]
+            return calibration.probabilities(Link.SIGMOIDS, log_odds)[0]
 
         evidence = rows._replace(scores=_log_odds(rows.scores))
         return self.with_calibration(

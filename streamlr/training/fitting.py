@@ -1,7 +1,8 @@
 """The driver: from a subset of a corpus to a model. Learn, shrink, calibrate, and finish."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import replace
+from itertools import chain
 
 from streamlr.heads.base import Head
 from streamlr.model.data import ModelData, Training
@@ -18,6 +19,7 @@ from streamlr.training.fit import Fit
 from streamlr.training.flat import train_flat
 from streamlr.training.job import HeldOut, Job
 from streamlr.training.limits import fits_in_memory
+from streamlr.training.problem import problems_of
 from streamlr.training.recipe import Recipe
 from streamlr.training.rows.samples import Sample, new_texts, recurring_texts
 from streamlr.training.rows.subsets import Subset
@@ -28,20 +30,11 @@ lazy from streamlr.training.tree.growing import train_tree
 _CHECKED_TEXTS = 3000
 
 
-def _fits(
-    job: Job, recipe: Recipe, subsets: list[Subset], validation: HeldOut | None, checkpoint: Checkpoint | None
-) -> Iterator[Fit]:
-    """One for each subset, side by side as far as --memory allows. The last is the one to keep."""
-    if recipe.tree:
-        return (train_tree(job, recipe, subset) for subset in subsets)
-
-    def train(subset: Subset) -> Fit:
-        return train_flat(job, recipe, subset, validation, checkpoint if subset is subsets[-1] else None)
-
-    count = min(
-        thread_count(job.threads), len(subsets), fits_in_memory(recipe, job.head.outputs, job.corpus.text_bytes)
-    )
-    return map_ahead(train, subsets, count if count > 1 and not job.corpus.run.scheduler else 0, count)
+def _side_by_side[Result](job: Job, recipe: Recipe, work: Callable[[int], Result], turns: range) -> Iterator[Result]:
+    """As many fits at once as --memory allows. A tree's nodes and a cluster's shards keep all cores busy anyway."""
+    affordable = fits_in_memory(recipe, job.head.outputs, job.corpus.text_bytes)
+    count = 1 if recipe.tree or job.corpus.run.scheduler else min(thread_count(job.threads), len(turns), affordable)
+    return map_ahead(work, turns, count if count > 1 else 0, len(turns))
 
 
 def _model(job: Job, recipe: Recipe, scorer: Scorer, head: Head, training: Training) -> ModelData:
@@ -94,21 +87,38 @@ def fit_model(
         folds = folds_of(job, recipe, subset, validation)
     extra_folds = [fold for fold in folds if not fold.is_final]
     trained_on = folds[0].rest if folds and not extra_folds else subset
-    fits = _fits(job, recipe, [*(fold.rest for fold in extra_folds), trained_on], validation, checkpoint)
     recurring = recurring_texts(job.corpus, job.census, trained_on, seed_for(recipe.seed, Use.SAMPLING)).sample
     checked = folds[0].held if folds else new_texts(job.corpus, job.census, subset, _CHECKED_TEXTS)
     checks = CheckRows(job, [checked, recurring], are_held_out=bool(folds))
 
-    fit = next(fits)
-    cutoff, recorded_cutoff = free_cutoff(job, recipe, fit, checks)
-    if recipe.max_size and folds:
-        cutoff = _cutoff_for_size(job, recipe, fit, cutoff, checks)
-    held_out = []
-    for fold in extra_folds:
-        texts = fold.held.map(lambda batch: batch.features)
-        held_out.append(_scored(job, recipe, fit, fit.store(cutoff, texts), fold.held))
-        del fit  # before the next is made
-        fit = next(fits)
+    problems = problems_of(job, recipe, trained_on, [fold.rest for fold in extra_folds])
+    cutoff = recorded_cutoff = None
+
+    def learn(turn: int) -> Scored | Fit:
+        """The scores of each extra fold, and last the fit to keep. The first turn settles the cutoff."""
+        nonlocal cutoff, recorded_cutoff
+        is_last, problem = turn == len(extra_folds), problems[turn]()
+        fit: Fit
+        if recipe.tree:
+            fit = train_tree(job, recipe, problem)
+        else:
+            fit = train_flat(job, recipe, problem, validation, checkpoint if is_last else None)
+        del problem
+        if turn == 0:
+            cutoff, recorded_cutoff = free_cutoff(job, recipe, fit, checks)
+            if recipe.max_size and folds:
+                cutoff = _cutoff_for_size(job, recipe, fit, cutoff, checks)
+        if is_last:
+            return fit
+        held = extra_folds[turn].held
+        store = fit.store(cutoff if recipe.max_size else None, held.map(lambda batch: batch.features))
+        return _scored(job, recipe, fit, store, held)
+
+    # A free cutoff leaves the scores as they are, so only that for --max-size need be waited for.
+    turns, alone = range(len(problems)), 1 if recipe.max_size else 0
+    *scored, fit = chain(map(learn, turns[:alone]), _side_by_side(job, recipe, learn, turns[alone:]))
+    assert isinstance(fit, Fit)
+    held_out = [rows for rows in scored if isinstance(rows, Scored)]
     store = fit.store(cutoff)
     held_out += [_scored(job, recipe, fit, store, fold.held) for fold in folds if fold.is_final]
 

@@ -1,6 +1,6 @@
 """Training a flat model: one run of SGD for all labels."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 
 import numpy as np
@@ -22,15 +22,14 @@ from streamlr.training.continuing.start import Continuation
 from streamlr.training.fit import Fit
 from streamlr.training.job import HeldOut, Job
 from streamlr.training.packing.dealing import pack_in_order
-from streamlr.training.problem import Problem, problem_of
-from streamlr.training.pruning import Pruner
+from streamlr.training.problem import Problem
+from streamlr.training.pruning import Pruner, sampled
 from streamlr.training.recipe import Recipe
 from streamlr.training.rows.census import Totals
-from streamlr.training.rows.subsets import Subset
 from streamlr.training.seeds import Use, seed_for
 from streamlr.training.sgd.epochs import Checkpoint, Validation, run_epochs
 from streamlr.training.sgd.learner import Learner, Slowing
-from streamlr.training.sgd.shards import ClusterSet, sharded_if_large
+from streamlr.training.sgd.shards import ClusterSet, ShardedSet, sharded_if_large
 from streamlr.training.sgd.training_set import TrainingSet
 lazy from streamlr.training.rows.cluster import ClusterCorpus
 
@@ -40,35 +39,45 @@ _TEXTS_AT_ONCE = 64  # whose keys take some twenty times their bytes
 class FlatFit(Fit):
     def __init__(self, job: Job, problem: Problem, training: Training, learner: Learner) -> None:
         super().__init__(problem, training, learner.bias, learner.dense)
-        weights = FeatureWeights(self.keys, learner.table, problem.all_frequencies)
-        is_used = weights.squared_scales > 0
-        self.weights = weights if is_used.all() else weights.take(is_used)
+        self._table, self._is_used = problem.packer.table, learner.table[:, 0] > 0
+        self._weights = FeatureWeights(self.keys, learner.table, problem.all_frequencies)
         self._head, self._threads = job.head, job.threads
+
+    @property
+    def exact_bytes(self) -> int:
+        return int(self._is_used.sum()) * self._weights.table[:1].nbytes
 
     @cached_property
     def pruner(self) -> Pruner:
-        return Pruner(self.weights, self._head.is_exclusive, self.training.label_rows, self._threads)
+        sample = self._weights.take(sampled(np.flatnonzero(self._is_used), self._weights.outputs))
+        return Pruner(sample, self._head.is_exclusive, self.training.label_rows, self._threads)
 
     def cutoffs(self) -> list[float]:
         return self.pruner.cutoffs()
 
-    def weights_met(self, texts: Iterable[Column | np.ndarray]) -> FeatureWeights:
-        """Those that the scores of these texts depend on, so that the others need no second copy."""
-        order = np.argsort(self.weights.keys)
-        keys = np.append(self.weights.keys[order], np.uint32(0))
-        is_met = np.zeros(len(keys), bool)
+    def _features_met(self, texts: Iterable[Column | np.ndarray]) -> np.ndarray:
+        is_met = np.zeros(len(self._table.slots), bool)
         featurizer = self.features.featurizer()
         for column in (column for column in texts if isinstance(column, Column)):
             for start in range(0, len(column), _TEXTS_AT_ONCE):
-                met = np.sort(featurizer.sparse(column.take(slice(start, start + _TEXTS_AT_ONCE)))[1])
-                places = np.searchsorted(keys[:-1], met)
-                is_met[places[keys[places] == met]] = True
-        return self.weights.take(np.sort(order[is_met[:-1]]))
+                is_met[self._table.find(featurizer.sparse(column.take(slice(start, start + _TEXTS_AT_ONCE)))[1])] = True
+        return np.flatnonzero(is_met[self._table.find(self.keys)] & self._is_used)
+
+    def stores_for(self, texts: Iterable[Column | np.ndarray]) -> Callable[[float | None], WeightStore]:
+        """Makes drafts, which have only the features that these texts need."""
+        return partial(self._store, self._features_met(texts), True)
+
+    def _store(self, features: np.ndarray, is_draft: bool, cutoff: float | None) -> WeightStore:
+        store = None if cutoff is None else self.pruner.store(cutoff, self._weights, features, is_draft)
+        if store is None:
+            keys, frequencies = self.keys[features], self._weights.frequencies[features]
+            return DenseStore.of_runs(keys, frequencies, self._weights.outputs, self._weights.runs(features))
+        return store
 
     def store(self, cutoff: float | None, texts: Iterable[Column | np.ndarray] | None = None) -> WeightStore:
-        weights = self.weights if texts is None else self.weights_met(texts)
-        store = None if cutoff is None else self.pruner.store(cutoff, weights, is_draft=texts is not None)
-        return DenseStore.of(weights) if store is None else store
+        if texts is not None:
+            return self.stores_for(texts)(cutoff)
+        return self._store(np.flatnonzero(self._is_used), False, cutoff)
 
     def scorer(
         self, store: WeightStore, dense: DensePart | None = None, spellings: dict[int, str] | None = None
@@ -125,11 +134,9 @@ def _training_set(job: Job, problem: Problem, learner: Learner) -> TrainingSet:
 
 
 def train_flat(
-    job: Job, recipe: Recipe, subset: Subset, held_out: HeldOut | None = None, checkpoint: Checkpoint | None = None
+    job: Job, recipe: Recipe, problem: Problem, held_out: HeldOut | None = None, checkpoint: Checkpoint | None = None
 ) -> FlatFit:
     head = job.head
-    problem = problem_of(job, recipe, subset)
-    trim_heaps()
     learner = Learner(recipe, head.targets, head.outputs, problem.scales**2, job.dense_width)
     if recipe.intercept and learner.targets is Targets.SEVERAL_LABELS:
         learner.bias[:] = _log_odds(problem.totals.plus(job.start.totals))
@@ -148,6 +155,7 @@ def train_flat(
 
         seed = seed_for(recipe.seed, Use.EPOCH)
         history = run_epochs(learner, rows, problem.rate, seed, advance, validation, checkpoint)
-    del rows  # and with it the shards' copies of the weights
-    trim_heaps()
+    if isinstance(rows, ShardedSet):
+        del rows  # and with it the shards' copies of the weights
+        trim_heaps()
     return FlatFit(job, problem, problem.record(job.start.totals, history), learner)

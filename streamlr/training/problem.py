@@ -1,11 +1,14 @@
 """A subset of a corpus made ready for SGD: surveyed, packed, counted and scaled."""
 
 import math
+from collections.abc import Callable
 from copy import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from streamlr._kernels.base.buffers import trim_heaps
 from streamlr._kernels.text.keys import are_words
 from streamlr.model.data import Training
 from streamlr.model.features import TextFeatures
@@ -19,7 +22,7 @@ from streamlr.training.packing.blocks import Block
 from streamlr.training.packing.counting import Counter, Counts
 from streamlr.training.packing.dealing import pack_in_order, pack_on_cluster, pack_shuffled
 from streamlr.training.packing.packer import Packer
-from streamlr.training.packing.scales import plain_scales, supervised_weights, weakest_grams
+from streamlr.training.packing.scales import are_too_rare, plain_scales, supervised_weights, weakest_grams
 from streamlr.training.packing.survey import VectorSurvey, survey_features, survey_vectors
 from streamlr.training.recipe import Recipe, telling_classes
 from streamlr.training.rows.census import Totals
@@ -98,29 +101,28 @@ def _counter(job: Job, recipe: Recipe, features: int) -> Counter:
     return Counter(features, classes, job.census, max(1, tables))
 
 
-def _blocks(job: Job, recipe: Recipe, subset: Subset, packer: Packer, counter: Counter, size: float) -> list[Block]:
+def _blocks(
+    job: Job, recipe: Recipe, subset: Subset, rests: list[Subset], packer: Packer, counter: Counter, size: float
+) -> list[list[Block]]:
     seed = seed_for(recipe.seed, Use.DEALING)
     if job.corpus.run.scheduler:
         assert isinstance(job.corpus, ClusterCorpus)
-        return pack_on_cluster(job.corpus, subset, packer, counter, job.shards, seed)
+        return [pack_on_cluster(job.corpus, subset, packer, counter, job.shards, seed)]
     if recipe.shuffle:
-        return pack_shuffled(job.corpus, subset, packer, counter, size, seed)
-    return pack_in_order(job.corpus, subset, packer, counter)
+        return pack_shuffled(job.corpus, subset, rests, packer, counter, size, seed)
+    return [pack_in_order(job.corpus, subset, packer, counter)]
 
 
 def _scales(
-    job: Job,
-    recipe: Recipe,
-    keys: np.ndarray,
-    frequencies: np.ndarray,
-    counts: Counts,
-    totals: Totals,
-) -> np.ndarray:
-    census, earlier = job.census, job.start.totals
+    job: Job, recipe: Recipe, features: Features, counts: Counts, totals: Totals
+) -> tuple[np.ndarray, np.ndarray]:
+    """The features' frequencies, and their scales."""
+    census, earlier, keys = job.census, job.start.totals, features.keys
+    frequencies = counts.by_class.sum(axis=1, dtype=float) / census.resolution
     repeats = max(1, census.repeats)
     texts = (totals.weight + earlier.weight) / census.row_weight / repeats
     scales = plain_scales(recipe, keys, frequencies / repeats, texts)
-    scales[frequencies == 0] = 0
+    scales[(frequencies == 0) | are_too_rare(job, recipe, keys, frequencies)] = 0
     if recipe.min_df > 1:
         scales[frequencies * max(1, census.row_weight) < recipe.min_df - 0.5] = 0
     if recipe.supervised_weight and frequencies.any():
@@ -128,12 +130,12 @@ def _scales(
         sizes += earlier.label_weights * sizes.sum() / totals.weight
         classes = telling_classes(np.where(sizes > 0, totals.plus(earlier).label_rows, 0))
         if len(classes) > 1:
-            scales *= supervised_weights(
-                counts.by_class, census.resolution * repeats, classes, sizes[classes], job.threads
-            )
+            scales *= supervised_weights(counts.by_class, census.resolution * repeats, classes, sizes[classes])
         if len(classes) == 2 and recipe.max_features is None and not recipe.char_range[0]:
             scales[weakest_grams(keys, frequencies * scales**2)] = 0
-    return scales.astype(np.float32)
+    if recipe.tree:  # a flat model drops few features, and a new label needs its own
+        scales[job.start.presumed_dropped(features, frequencies)] = 0
+    return frequencies, scales.astype(np.float32)
 
 
 def _scale_fields(
@@ -200,8 +202,8 @@ def _without_unused_features(problem: Problem, threads: int | None) -> Problem:
     )
 
 
-def problem_of(job: Job, recipe: Recipe, subset: Subset) -> Problem:
-    """The counts by class are as large as the weights, and end here, before those are made."""
+def _packed_problem(job: Job, recipe: Recipe, subset: Subset, rests: list[Subset]) -> tuple[Problem, list[list[Block]]]:
+    """With the blocks of each rest. The counts by class are as large as the weights, and end before those are made."""
     totals = Totals.of(job.corpus, subset, len(job.head.labels))
     limit = feature_limit(recipe, job.head.outputs, job.corpus.rows + job.start.totals.rows)
     text_features = TextFeatures(recipe, job.token_table, fields := _fields(job, subset))
@@ -211,12 +213,10 @@ def problem_of(job: Job, recipe: Recipe, subset: Subset) -> Problem:
     features = job.start.features(found.keys, limit)
     packer = _packer(job, recipe, text_features, features.keys, vectors)
     counter = _counter(job, recipe, len(features.keys))
-    blocks = _blocks(job, recipe, subset, packer, counter, totals.rows * packer.row_bytes(found.per_row))
+    size = totals.rows * packer.row_bytes(found.per_row)
+    blocks, *rest_blocks = _blocks(job, recipe, subset, rests, packer, counter, size)
     counts = counter.total()
-    frequencies = counts.by_class.sum(axis=1, dtype=float) / job.census.resolution
-    scales = _scales(job, recipe, features.keys, frequencies, counts, totals)
-    if recipe.tree:  # a flat model drops few features, and a new label needs its own
-        scales[job.start.presumed_dropped(features, frequencies)] = 0
+    frequencies, scales = _scales(job, recipe, features, counts, totals)
     is_field = text_features.are_fields(features.keys)
     field_length = _scale_fields(job, fields, features.keys, frequencies, scales, totals) if fields else 0
     sparse_length = 1.0 if len(scales) else 0.0
@@ -230,4 +230,32 @@ def problem_of(job: Job, recipe: Recipe, subset: Subset) -> Problem:
     rate = _first_rate(job, recipe, [sparse_length, vectors.mean_square_offset * packer.scale**2, field_length])
     unknown_rate = _unknown_rate(job, recipe, features, frequencies, counts.words, totals.rows)
     problem = Problem(packer, features, blocks, totals, frequencies, scales, counts.examples, unknown_rate, rate)
+    return problem, rest_blocks
+
+
+def _problem_of(job: Job, recipe: Recipe, subset: Subset) -> Problem:
+    problem = _packed_problem(job, recipe, subset, [])[0]
+    trim_heaps()
     return problem if job.corpus.run.scheduler else _without_unused_features(problem, job.threads)
+
+
+def _recounted(job: Job, recipe: Recipe, whole: Problem, rest: Subset, blocks: list[Block]) -> Problem:
+    counter = _counter(job, recipe, len(whole.features.keys))
+    for block in blocks:
+        counter.add_block(*block.read())
+    totals = Totals.of(job.corpus, rest, len(job.head.labels))
+    frequencies, scales = _scales(job, recipe, whole.features, counter.total(), totals)
+    return whole._replace(blocks=blocks, totals=totals, frequencies=frequencies, scales=scales)
+
+
+def problems_of(job: Job, recipe: Recipe, subset: Subset, rests: list[Subset]) -> list[Callable[[], Problem]]:
+    """Functions that make the problem of each rest, which is the subset less a fold, and then that of the subset.
+
+    Where packing learns nothing from the labels, the rows are packed once for all. Each rest has its own scales.
+    """
+    if not rests or not recipe.shuffle or job.corpus.run.scheduler or job.corpus.other_columns.names:
+        return [partial(_problem_of, job, recipe, rows) for rows in (*rests, subset)]
+    whole, rest_blocks = _packed_problem(job, recipe, subset, rests)
+    trim_heaps()
+    makers = (partial(_recounted, job, recipe, whole, *pair) for pair in zip(rests, rest_blocks, strict=True))
+    return [*makers, lambda: whole]

@@ -20,6 +20,8 @@ _MOST_DISCOUNTED_REPEATS = 8  # past so many, repeated rows make a corpus large,
 _PROBE_BYTES, _PROBE_RUNS = 1 << 20, 32
 _DROPOUT, _MOST_ROWS_FOR_DROPOUT = 0.3, 100_000
 _FEWEST_PASSES, _MOST_PASSES = 4, 30
+# Past so many passes and so much text in all of them, longer steps stand in for more passes.
+_ENOUGH_PASSES, _ENOUGH_BYTES, _BOOST_POWER = 8, 2 << 20, 0.8
 _FEW_ROWS = 10
 _VECTORS_BESIDE_ENCODER = 0.6  # of the weight that they would have alone, which the encoder gets
 _TREE_DEFAULTS = {"term_value": "log", "idf": "smooth", "ngram_weight": 0.5, "dropout": 0.0}
@@ -64,21 +66,29 @@ def _texts_per_label(job: Job) -> float:
     return (job.census.texts + job.start.totals.rows) / max(2, _labels(job))
 
 
-def _schedule(job: Job, is_tree: bool) -> tuple[int, float]:
-    """The epochs, and the share of the usual rate. Each label needs enough steps of its own.
+def is_plain_descent(options: RecipeOptions) -> bool:
+    """Whoever asks for a penalty, or for the rows in their order, gets no noise in the steps."""
+    return bool(options.l1 or options.l2 or not options.shuffle or options.loss == "squared")
+
+
+def _schedule(job: Job, options: RecipeOptions) -> tuple[int, float]:
+    """The epochs, and the multiple of the usual rate. Each label needs enough steps of its own.
 
     A text that comes five times has five passes in each epoch. It should still move the weights only as far as a text
     that comes once, and many short steps are steadier than few long ones.
     """
     passes = min(_MOST_PASSES, max(_FEWEST_PASSES, round(400 / math.sqrt(_texts_per_label(job)))))
-    if is_tree:
+    if options.tree:
         passes = _FEWEST_PASSES
-    repeats = max(1, job.census.repeats)
+    repeats, boost = max(1, job.census.repeats), 1.0
+    if options.loss == "logistic" and options.learning_rate is None and not (job.encoder or is_plain_descent(options)):
+        enough = min(passes, max(_ENOUGH_PASSES, math.ceil(_ENOUGH_BYTES * repeats / (job.corpus.text_bytes + 1))))
+        passes, boost = enough, (passes / enough) ** _BOOST_POWER
     is_quick = (
         job.corpus.text_bytes <= _MOST_DISCOUNTED_REPEATS * _SMALL_TEXT_BYTES and repeats <= _MOST_DISCOUNTED_REPEATS
     )
     epochs = passes if is_quick else max(_FEWEST_PASSES, math.ceil(passes / repeats))
-    return epochs, passes / repeats / epochs
+    return epochs, boost * passes / repeats / epochs
 
 
 def weight_beside_ngrams(job: Job) -> float:
@@ -123,7 +133,6 @@ def _defaults(options: RecipeOptions, job: Job) -> dict[str, Any]:
         has_characters = _unknown_rate(job) > _HIGH_UNKNOWN_RATE
     has_many_classes = job.head.is_softmax and _labels(job) > 2
     pair_weight = 0.7 if has_many_classes or job.head.targets is Targets.SEVERAL_LABELS else 0.85
-    is_plain_descent = options.l1 or options.l2 or not options.shuffle or options.loss == "squared"
     has_few_rows = corpus.rows / repeats + job.start.totals.rows < _MOST_ROWS_FOR_DROPOUT
     defaults = {
         "char_ngrams": "3-5" if has_characters else "0",
@@ -133,7 +142,7 @@ def _defaults(options: RecipeOptions, job: Job) -> dict[str, Any]:
         "ngram_weight": pair_weight if is_usual else 1.0,
         "vector_weight": _vector_weight(job) if corpus.text_bytes and options.has_ngrams else 1.0,
         "one_vs_rest": False,
-        "dropout": _DROPOUT if is_usual and has_few_rows and not is_plain_descent else 0.0,
+        "dropout": _DROPOUT if is_usual and has_few_rows and not is_plain_descent(options) else 0.0,
     }
     return defaults | _TREE_DEFAULTS if options.tree else defaults
 
@@ -173,7 +182,7 @@ def resolve(options: RecipeOptions, given: Set[str], job: Job, is_validated: boo
         name: value for name, value in _defaults(options, job).items() if getattr(options, name) in (None, "auto")
     }
     if options.epochs is None:
-        defaults["epochs"], defaults["rate_scale"] = _schedule(job, bool(options.tree))
+        defaults["epochs"], defaults["rate_scale"] = _schedule(job, options)
     recipe = Recipe(**vars(options) | defaults)
     for values, why in _fixed(recipe, job, is_validated):
         for name in sorted(given - defaults.keys()):

@@ -82,7 +82,7 @@ def test_a_full_beam_gives_the_exact_product(glove, with_vectors):
 def test_each_node_learns_what_the_twin_does(monkeypatch):
     """The twin steps through the rows that reach a node's parent, in the order in which they are stored."""
     monkeypatch.setattr(nodes, "shuffle", lambda *_: None)
-    monkeypatch.setattr(problem, "pack_shuffled", lambda *given: dealing.pack_in_order(*given[:4]))
+    monkeypatch.setattr(problem, "pack_shuffled", lambda *given: [dealing.pack_in_order(*given[:2], *given[3:5])])
     monkeypatch.setattr(nodes, "LEAST_WEIGHT", 0.02)
     rows = topic_rows(400, 50, vocabulary=100)
     steps = {"epochs": 2, "learning_rate": 0.3, "decay": "constant", "bias_rate": 1, "calibrate": False}

@@ -18,6 +18,7 @@ def pack_rows(
     values: np.ndarray | None,
     weights: np.ndarray,
 ) -> tuple[np.ndarray, tuple[int, ...]]: ...
+def row_weights(packed: np.ndarray, starts: np.ndarray) -> np.ndarray: ...
 def count_features(
     packed: np.ndarray,
     row_numbers: np.ndarray,

@@ -19,6 +19,7 @@ class Descent:
         l1: float,
         safe_rate: float,
         dropout: float,
+        least_gradient: float,
     ) -> None: ...
     def slow_down(self, rate_scales: np.ndarray, dense_rate_scale: float, is_new: np.ndarray) -> None: ...
     def run(

@@ -15,7 +15,7 @@ from streamlr._kernels.fasttext.output import OutputLayer
 from streamlr.errors import DataError
 from streamlr.heads.base import Head
 from streamlr.heads.classes import Classes, TwoClasses
-from streamlr.heads.fasttext import FastTextClasses, FastTextTags, Link
+from streamlr.heads.fasttext import FastTextClasses, FastTextLink, FastTextTags
 from streamlr.model.data import Training, model_facts
 from streamlr.model.fasttext.files import FastTextFile, Header, Loss, Matrix
 from streamlr.model.scorers.fasttext import END_OF_LINE, FastTextFacts
@@ -29,7 +29,12 @@ from streamlr.system.progress import progress
 from streamlr.system.rereading import FileWatch
 from streamlr.system.sections import SectionWriter, expect_finite
 
-_LINKS = {Loss.SOFTMAX: Link.SOFTMAX, Loss.HS: Link.NONE, Loss.NS: Link.SIGMOID_TABLE, Loss.OVA: Link.SIGMOID_TABLE}
+_LINKS = {
+    Loss.SOFTMAX: FastTextLink.SOFTMAX,
+    Loss.HS: FastTextLink.NONE,
+    Loss.NS: FastTextLink.SIGMOID_TABLE,
+    Loss.OVA: FastTextLink.SIGMOID_TABLE,
+}
 _MOST_THREADS = 4  # more would only take more memory
 
 
@@ -85,10 +90,10 @@ def huffman_children(label_rows: list[int]) -> np.ndarray:
 
 def _head(loss: Loss, labels: list[str], has_several: bool) -> Head:
     """`has_several` is whether some training rows had several labels."""
-    link = Link.SOFTMAX if loss is Loss.HS and len(labels) == 1 else _LINKS[loss]  # one label makes no tree
+    link = FastTextLink.SOFTMAX if loss is Loss.HS and len(labels) == 1 else _LINKS[loss]  # one label makes no tree
     if has_several or loss is Loss.OVA:
         return FastTextTags(labels, link=link)
-    if link is not Link.SOFTMAX or len(labels) == 1:
+    if link is not FastTextLink.SOFTMAX or len(labels) == 1:
         return FastTextClasses(labels, link=link)
     return TwoClasses(labels) if len(labels) == 2 else Classes(labels)
 

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from streamlr._kernels.base.columns import Column
-from streamlr._kernels.model.calibration import Calibration
 from streamlr._kernels.text.normalize import TokenTable
 from streamlr.heads.base import Side
 from streamlr.options import RecipeOptions
@@ -65,8 +64,8 @@ class Scorer(ABC):
         scores = self.scores(features, word_counts)
         return scores, np.zeros(len(scores), bool)
 
-    def best_class(self, text: bytes, calibration: Calibration) -> int | None:
-        """The label of one short text, if there is a quicker way to it than through `scores`."""
+    def scores_of_one(self, text: bytes) -> bytes | None:
+        """The bytes of one short text's scores, where that is quicker than `scores` and the text is not blank."""
         return None
 
     @abstractmethod

@@ -116,6 +116,11 @@ class FastTextScorer(Scorer):
             raise DataError("the model has a number that is out of range")
         return scores
 
+    def scores_of_one(self, text: bytes) -> bytes | None:
+        scores = self._kernel.score_one(text)
+        self._sections.expect_unchanged()
+        return scores
+
     def _features(self, text: bytes) -> tuple[list[bytes], list[_Feature]]:
         """The words that count, and the features that have rows."""
         words: list[bytes] = []

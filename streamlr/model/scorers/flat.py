@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 
 from streamlr._kernels.base.columns import Column
-from streamlr._kernels.model.calibration import Calibration
 from streamlr._kernels.model.scoring import LinearKernel
 from streamlr._kernels.text.tokens import hash_words
 from streamlr._kernels.text.words import WordVectors
@@ -93,11 +92,11 @@ class FlatScorer(NgramScorer):
         """For rows that are given as feature keys and mean vectors."""
         return self._dense_kernel.score_dense(vectors, keys)
 
-    def best_class(self, text: bytes, calibration: Calibration) -> int | None:
-        best = self._text_kernel.best_class(text, calibration)
+    def scores_of_one(self, text: bytes) -> bytes | None:
+        scores = self._text_kernel.score_one(text)
         if self._index:
             self._index.expect_unchanged()
-        return best
+        return scores
 
     def breakdown(self, cell: bytes, output: int) -> Breakdown:
         fields, text = self.features.split(cell)

@@ -52,6 +52,10 @@ class Selection(Scorer):
         scores, is_blank = self.whole.scores_and_blanks(features, word_counts)
         return scores.take(self.kept, axis=1), is_blank
 
+    def scores_of_one(self, text: bytes) -> bytes | None:
+        scores = self.whole.scores_of_one(text)
+        return scores and np.frombuffer(scores, np.float32)[self.kept].tobytes()
+
     def breakdown(self, cell: bytes, output: int) -> Breakdown:
         return self.whole.breakdown(cell, int(self.kept[output]))
 

@@ -1,7 +1,7 @@
 """Whether a smaller model's scores are as good as the exact ones."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -20,13 +20,13 @@ def _cross_entropy(head: Head, wanted: np.ndarray, given: np.ndarray) -> float:
     return -math.fsum(terms.sum(axis=1)) / len(wanted)
 
 
-def is_close(head: Head, exact: np.ndarray, other: np.ndarray, factors: Sequence[float] = (1,)) -> bool:
-    """Whether the other scores, times one of the factors, give as good as the same answers as the exact ones."""
+def closeness_to(head: Head, exact: np.ndarray) -> Callable[[np.ndarray], bool]:
+    """A test of whether other scores give as good as the same answers as the exact ones."""
     if not head.labels:
-        return bool(np.mean(np.square(exact - other, dtype=float)) <= _SHARE_OF_VARIANCE * exact.var(dtype=float))
+        allowed = _SHARE_OF_VARIANCE * float(exact.var(dtype=float))
+        return lambda other: float(np.mean(np.square(exact - other, dtype=float))) <= allowed
     wanted = head.answers(exact).values
     entropy = _cross_entropy(head, wanted, wanted)
     decisions = 1 if head.is_exclusive else len(head.labels)
     allowed = entropy + min(_SHARE_OF_ENTROPY * entropy, _NATS_PER_DECISION * decisions)
-    rescaled = (head.with_calibration(head.calibration.changed(factor)) for factor in factors)
-    return any(_cross_entropy(head, wanted, one.answers(other).values) <= allowed for one in rescaled)
+    return lambda other: _cross_entropy(head, wanted, head.answers(other).values) <= allowed

@@ -11,14 +11,13 @@ from streamlr.heads.base import Head
 from streamlr.heads.calibrating import Evidence
 from streamlr.model.scorers.base import Scorer
 from streamlr.model.scorers.dense_part import DensePart, WordScores
-from streamlr.model.weights.dense import DenseStore
 from streamlr.model.weights.sparse import SparseStore
 from streamlr.model.weights.store import WeightStore
 from streamlr.reading.labels import Batch
 from streamlr.system.parallel import ordered_map
 from streamlr.training.continuing.inheriting import scorer_of
 from streamlr.training.continuing.start import Continuation
-from streamlr.training.finishing.closeness import is_close
+from streamlr.training.finishing.closeness import closeness_to
 from streamlr.training.fit import Fit
 from streamlr.training.flat import FlatFit
 from streamlr.training.job import Job
@@ -26,10 +25,9 @@ from streamlr.training.recipe import Recipe
 from streamlr.training.rows.samples import Sample
 
 MOST_FOLDED_BYTES = 256 << 20  # as 32-bit scores; past that, a model refers to its index
-SMALL_BYTES = 1 << 20  # weights or folded scores of up to this size are left exact
+SMALL_BYTES = 2 << 20  # weights or folded scores of up to this size are left exact
 _SAMPLE_ROWS, _SAMPLE_BYTES, _SAMPLE_SCORES = 3000, 3 << 20, 1 << 18
-_TRIED_CUTOFFS = slice(0, 250, 4)  # which keep from all of the weights down to 0.3%
-_FACTORS = (1, 0.98, 0.96, 0.93)  # fewer features make a row shorter and its scores larger, which calibration undoes
+_TRIED_CUTOFFS = slice(0, 248, 8)  # which keep from all of the weights down to 0.3%
 
 
 class CheckRows:
@@ -67,21 +65,20 @@ class CheckRows:
 
 def _is_worth_pruning(job: Job, fit: FlatFit, recipe: Recipe) -> bool:
     """With one output, a feature's key takes more room than its weight; and the exact store is the fastest."""
-    if recipe.exact_weights or not len(fit.weights.keys):
+    if recipe.exact_weights or not fit.exact_bytes:
         return False
     was_pruned = job.start.old and isinstance(scorer_of(job.start.old).store, SparseStore)
-    return bool(recipe.l1 or was_pruned) or (fit.weights.outputs > 1 and fit.weights.table.nbytes > SMALL_BYTES)
+    return bool(recipe.l1 or was_pruned) or (job.head.outputs > 1 and fit.exact_bytes > SMALL_BYTES)
 
 
 def _highest_harmless_cutoff(job: Job, recipe: Recipe, fit: FlatFit, checks: CheckRows) -> float | None:
-    met = fit.weights_met(checks.texts)
-    exact = checks.scores(fit.scorer(DenseStore.of(met)))
-    calibrates = checks.are_held_out and recipe.calibrate
-    judge, factors = (checks.calibrated(exact), _FACTORS) if calibrates else (job.head, _FACTORS[:1])
+    draft = fit.stores_for(checks.texts)
+    exact = checks.scores(fit.scorer(draft(None)))
+    judge = checks.calibrated(exact) if checks.are_held_out and recipe.calibrate else job.head
+    is_close = closeness_to(judge, exact)
 
     def is_harmful(cutoff: float) -> bool:
-        store = fit.pruner.store(cutoff, met, is_draft=True)
-        return store is not None and not is_close(judge, exact, checks.scores(fit.scorer(store)), factors)
+        return not is_close(checks.scores(fit.scorer(draft(cutoff))))
 
     cutoffs = fit.cutoffs()[_TRIED_CUTOFFS]
     harmless = bisect_left(cutoffs, True, key=is_harmful)
@@ -106,6 +103,10 @@ def free_cutoff(job: Job, recipe: Recipe, fit: Fit, checks: CheckRows) -> tuple[
     return cutoff, cutoff
 
 
+def _is_as_good(head: Head, checks: CheckRows, exact: Scorer, other: Scorer) -> bool:
+    return closeness_to(head, checks.scores(exact))(checks.scores(other))
+
+
 def folded(job: Job, recipe: Recipe, fit: Fit, store: WeightStore, head: Head, checks: CheckRows) -> DensePart:
     """The dense part with what each word adds, so that scoring needs no index; in 8 bits if that costs nothing."""
     if job.vectors is None or recipe.tree:
@@ -115,6 +116,6 @@ def folded(job: Job, recipe: Recipe, fit: Fit, store: WeightStore, head: Head, c
     words = WordScores.of(fit.dense, job.vectors)
     if recipe.max_size or (not recipe.exact_weights and words.scores.nbytes > SMALL_BYTES):
         dense = fit.dense._replace(index_path=None, folded=words.coded())
-        if recipe.max_size or is_close(head, checks.scores(fit.scorer(store)), checks.scores(fit.scorer(store, dense))):
+        if recipe.max_size or _is_as_good(head, checks, fit.scorer(store), fit.scorer(store, dense)):
             return dense
     return fit.dense._replace(index_path=None, folded=words.exact())

@@ -85,13 +85,14 @@ class Plan(NamedTuple):
     groups: int
     width: int
     stretch: int = 1
+    parts: int = 1  # of each block, which can be left out one at a time
 
     @classmethod
-    def of(cls, rows: int, size: float) -> Plan:
+    def of(cls, rows: int, size: float, parts: int = 1) -> Plan:
         """However large the input, each block draws on stretches from all over it, in one pass."""
         blocks = max(1, math.ceil(size / BLOCK_BYTES))
         groups = math.ceil(blocks / _WIDEST_GROUP)
-        return cls(groups, math.ceil(blocks / groups), max(1, 2 * rows // blocks))
+        return cls(groups, math.ceil(blocks / groups), max(1, 2 * rows // blocks), parts)
 
 
 def in_order(stream: Iterable[PackedRows], spill: Spill) -> list[Block]:
@@ -104,19 +105,21 @@ class Dealer:
 
     def __init__(self, plan: Plan, seed: int, spill: Spill) -> None:
         self._plan, self._seed, self._spill = plan, seed, spill
+        self._buckets = plan.width * plan.parts  # of a group
         self._writing = threading.Lock()
 
-    def deal(self, packed: np.ndarray, numbers: np.ndarray) -> dict[int, int]:
-        """For each group that got rows, the offset of a table with one piece for each of its blocks."""
+    def deal(self, packed: np.ndarray, numbers: np.ndarray, parts: np.ndarray | None = None) -> dict[int, int]:
+        """For each group that got rows, the offset of a table with one piece for each part of its blocks."""
         dealt = empty_bytes(packed.nbytes).view(np.uint32)
-        units, rows = deal_rows(packed, numbers, self._seed, self._plan, dealt)
-        tables = np.column_stack([4 * (np.cumsum(units) - units), units, rows]).reshape(-1, self._plan.width, 3)
+        parts = np.zeros(len(numbers), np.uint8) if parts is None else parts
+        units, rows = deal_rows(packed, numbers, parts, self._seed, self._plan, dealt)
+        tables = np.column_stack([4 * (np.cumsum(units) - units), units, rows]).reshape(-1, self._buckets, 3)
         groups = np.flatnonzero(tables[:, :, 2].any(axis=1)).tolist()
         with self._writing:
             tables[:, :, 0] += self._spill.append(dealt)
             return {group: self._spill.append(tables[group]) for group in groups}
 
-    def blocks(self, dealt: Iterable[dict[int, int]]) -> list[Block]:
+    def blocks(self, dealt: Iterable[dict[int, int]], without_part: int | None = None) -> list[Block]:
         """From the results of `deal`, in the order of the rows."""
         table_offsets: list[list[int]] = [[] for _ in range(self._plan.groups)]
         for offsets in dealt:
@@ -124,10 +127,12 @@ class Dealer:
                 table_offsets[group].append(offset)
         blocks = []
         for group_offsets in table_offsets:
-            tables = np.empty((len(group_offsets), self._plan.width, 3), np.int64)
-            sizes = np.full(len(tables), 24 * self._plan.width)
+            tables = np.empty((len(group_offsets), self._buckets, 3), np.int64)
+            sizes = np.full(len(tables), 24 * self._buckets)
             self._spill.gather(tables, group_offsets, sizes, np.cumsum(sizes) - sizes)
-            blocks += [Block.of(self._spill, pieces[pieces[:, 2] > 0]) for pieces in tables.swapaxes(0, 1)]
+            for pieces in tables.swapaxes(0, 1).reshape(self._plan.width, self._plan.parts, len(tables), 3):
+                is_wanted = (pieces[:, :, 2] > 0) & (np.arange(len(pieces)) != without_part)[:, None]
+                blocks.append(Block.of(self._spill, pieces[is_wanted]))
         return blocks
 
 

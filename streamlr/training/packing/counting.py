@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamlr._kernels.base.buffers import lookup_memory
-from streamlr._kernels.training.rows import count_features
+from streamlr._kernels.training.rows import count_features, row_weights
 from streamlr.training.rows.census import Census
 
 NO_EXAMPLE = np.iinfo(np.int64).max
@@ -69,6 +69,11 @@ class Counter:
                 is_late = numbers[0] < counts.last_row
                 count_features(packed, numbers, amounts, self._shape[1] > 1, counts.by_class, counts.examples, is_late)
             counts.last_row = max(counts.last_row, numbers[-1])
+
+    def add_block(self, packed: np.ndarray, starts: np.ndarray) -> None:
+        """Rows that were packed earlier, whose numbers and words are no longer known."""
+        weights = row_weights(packed, starts) * self._census.row_weight
+        self.add(packed, np.zeros(len(starts), np.int64), weights, (0, 0, 0, 0))
 
     def absorb(self, other: Counts) -> None:
         with self._table() as counts:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from streamlr.system.spill import Spill
 from streamlr.training.packing.blocks import Block, Dealer, PackedRows, Plan, evened, in_order, shuffled
 from streamlr.training.packing.counting import Counter, Counts
 from streamlr.training.packing.packer import Packer
+from streamlr.training.rows.census import group_of
 from streamlr.training.rows.corpus import Corpus
 from streamlr.training.rows.subsets import Subset
 lazy from streamlr.training.rows.cluster import ClusterCorpus
@@ -35,20 +36,30 @@ def pack_in_order(corpus: Corpus, subset: Subset, packer: Packer, counter: Count
     return in_order(corpus.map(partial(_packed, packer, counter), subset, packer.batch_rows), corpus.new_spill())
 
 
-def _dealt(corpus: Corpus, subset: Subset, packer: Packer, counter: Counter, dealer: Dealer) -> list[Block]:
+def _dealt(
+    corpus: Corpus, subset: Subset, packer: Packer, counter: Counter, dealer: Dealer, rests: Sequence[Subset] = ()
+) -> Iterator[dict[int, int]]:
+    """The rows that each of the rests lacks are a part, numbered from 1."""
+
+    def deal(batch: Batch, numbers: np.ndarray) -> dict[int, int]:
+        parts = np.zeros(len(batch), np.uint8)
+        for part, rest in enumerate(rests, 1):
+            parts[~rest.has_groups(group_of(batch))] = part
+        return dealer.deal(*_packed(packer, counter, batch, numbers), parts)
+
     _ = packer.table
-    return dealer.blocks(
-        corpus.map(lambda *rows: dealer.deal(*_packed(packer, counter, *rows)), subset, packer.batch_rows)
-    )
+    return corpus.map(deal, subset, packer.batch_rows)
 
 
 def pack_shuffled(
-    corpus: Corpus, subset: Subset, packer: Packer, counter: Counter, expected_bytes: float, seed: int
-) -> list[Block]:
+    corpus: Corpus, subset: Subset, rests: Sequence[Subset], packer: Packer, counter: Counter, size: float, seed: int
+) -> list[list[Block]]:
+    """The blocks of the subset, of about this size in all, and then those of each rest, which share its packed rows."""
     spill = corpus.new_spill()
-    blocks = _dealt(corpus, subset, packer, counter, Dealer(Plan.of(corpus.rows, expected_bytes), seed, spill))
+    dealer = Dealer(Plan.of(corpus.rows, size, 1 + len(rests)), seed, spill)
+    dealt = list(_dealt(corpus, subset, packer, counter, dealer, rests))
     trim_heaps()
-    return evened(blocks, seed, spill)
+    return [evened(dealer.blocks(dealt, part), seed, spill) for part in (None, *range(1, 1 + len(rests)))]
 
 
 def pack_on_cluster(
@@ -60,7 +71,8 @@ def pack_on_cluster(
 
     def pack_part(part: Corpus) -> Iterator[tuple[list[Block], Counts]]:
         own = counter.empty_copy()
-        yield _dealt(part, subset, packer, own, Dealer(plan, seed, new_spill())), own.total()
+        dealer = Dealer(plan, seed, new_spill())
+        yield dealer.blocks(_dealt(part, subset, packer, own, dealer)), own.total()
 
     def gather_shard(dealt: tuple[Block, ...]) -> Iterator[list[Block]]:
         yield shuffled(dealt, derive_seed(seed, 0), new_spill())

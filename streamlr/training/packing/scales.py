@@ -1,15 +1,14 @@
 """What one occurrence of each feature is worth before its row is normalized."""
 
-from functools import partial
-
 import numpy as np
 
-from streamlr._kernels.text.keys import are_character_ngrams, are_word_ngrams
-from streamlr.model.weights.store import runs_of
-from streamlr.system.parallel import ordered_map
+from streamlr._kernels.text.keys import are_character_ngrams, are_word_ngrams, are_words
+from streamlr._kernels.training.counting import divergences
+from streamlr.training.job import Job
 from streamlr.training.recipe import Recipe
 
 _CLASS_SMOOTHING = 1.5
+_TEXT_BYTES_FOR_MANY = 200_000
 _STRONG_GRAMS, _WEAK_SHARE = 1 << 15, 0.2
 
 
@@ -24,20 +23,18 @@ def plain_scales(recipe: Recipe, keys: np.ndarray, frequencies: np.ndarray, text
     return scales
 
 
-def _unevenness(priors: np.ndarray, by_class: np.ndarray) -> np.ndarray:
-    shares = by_class / priors + np.float32(_CLASS_SMOOTHING)
-    shares /= shares.sum(axis=1, keepdims=True)
-    divergence = (shares * np.log(len(priors) * shares)).sum(axis=1)
-    return np.maximum(divergence, 1e-8) ** (0.375 if len(priors) == 2 else 0.5)
-
-
-def supervised_weights(
-    by_class: np.ndarray, text_count: float, classes: np.ndarray, sizes: np.ndarray, threads: int | None
-) -> np.ndarray:
+def supervised_weights(by_class: np.ndarray, text_count: float, classes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """How unevenly these classes, of these sizes, use each feature. One text adds `text_count` to `by_class`."""
-    unevenness = partial(_unevenness, text_count * sizes / sizes.sum())
-    runs = runs_of(len(by_class), 16 * len(classes))
-    return np.concatenate([[], *ordered_map(lambda run: unevenness(by_class[run, classes]), runs, threads)])
+    found = divergences(by_class, classes, text_count * sizes / sizes.sum(), _CLASS_SMOOTHING)
+    return np.maximum(found, 1e-8) ** (0.375 if len(classes) == 2 else 0.5)
+
+
+def are_too_rare(job: Job, recipe: Recipe, keys: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    """With several classes, the n-grams of only one text are most of the weights, and add nothing to their words."""
+    repeats = max(1, job.census.repeats)
+    has_many = job.corpus.text_bytes / repeats >= _TEXT_BYTES_FOR_MANY and job.head.outputs > 1
+    drops_them = has_many and recipe.supervised_weight and recipe.max_features is None and recipe.ngrams > 0
+    return ~are_words(keys) & (frequencies < 1.5 * repeats) & drops_them
 
 
 def weakest_grams(keys: np.ndarray, square_lengths: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from streamlr.reading.records import rows_that_fit
 from streamlr.training.job import Job
 from streamlr.training.limits import USUAL_FEATURES
 from streamlr.training.packing.packer import batch_rows
+from streamlr.training.packing.scales import are_too_rare
 from streamlr.training.recipe import Recipe
 from streamlr.training.rows.census import Census
 from streamlr.training.rows.subsets import Draw, Subset
@@ -69,7 +70,7 @@ def survey_features(
     if not text_bytes:
         return FeatureSurvey(np.empty(0, np.uint32), 0, 1)
     sample_bytes = _SAMPLE_BYTES_PER_FEATURE * max(most_features, USUAL_FEATURES) / max(1, recipe.ngrams - 1)
-    sample = _drawn(job, recipe, subset, sample_bytes / (text_bytes * subset.share))
+    sample = _drawn(job, recipe, subset, share := sample_bytes / (text_bytes * subset.share))
     candidates = min(_CANDIDATES, size_in_bytes(recipe.memory) // _BYTES_PER_CANDIDATE, (1 << 16) + 4 * text_bytes)
     counter = KeyCounter(max(candidates, min(4 * most_features, 4 * text_bytes)))
     rows = keys_met = 0
@@ -80,7 +81,9 @@ def survey_features(
         rows += count
         keys_met += len(keys)
         squares = _running_sum(squares, square_values)
-    keys = counter.most_common(most_features)[0]
+    keys, counts = counter.most_common(most_features)
+    frequencies = counts / (job.census.resolution if job.census.has_weights else 1)
+    keys = keys[~are_too_rare(job, recipe, keys, frequencies / min(1, share))]
     return FeatureSurvey(keys, keys_met / max(1, rows), float(squares) / keys_met if squares else 1.0)
 
 

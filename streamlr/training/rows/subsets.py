@@ -83,10 +83,10 @@ class Subset(Value):
             numbers = np.arange(rows.start, rows.stop, dtype=np.uint64)
             belongs = uniform(numbers, self.draw.seed) < self.draw.chances(weights)
         if self.cuts:
-            belongs &= self._passes_cuts(hashes)
+            belongs &= self.has_groups(hashes)
         return np.flatnonzero(belongs)
 
-    def _passes_cuts(self, hashes: np.ndarray) -> np.ndarray:
+    def has_groups(self, hashes: np.ndarray) -> np.ndarray:
         positions, is_needed = self.order.look_up(hashes)
         passes = np.ones(len(hashes), bool)
         for start, stop, spares_needed, keeps_inside in self.cuts:

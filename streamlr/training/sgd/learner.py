@@ -10,11 +10,12 @@ from streamlr.errors import OptionError
 from streamlr.model.weights.store import new_weight_table
 from streamlr.reading.labels import Targets
 from streamlr.system.parallel import give_up_if_unwanted
-from streamlr.training.recipe import Recipe
+from streamlr.training.recipe import Recipe, is_plain_descent
 
 _LARGEST_WEIGHT = 1e15
 _DIVERGED = "training diverged: the weights grew without bound; lower --learning-rate"
 _SAFE_RATE = 0.25  # for rows of length 1
+_LEAST_GRADIENT, _MANY_OUTPUTS = 0.03, 12
 
 type Rates = tuple[float, float]  # of the first step, and after the last
 
@@ -43,6 +44,7 @@ class Learner:
         self.arrays["dense_paid"] = np.zeros(self.dense.shape if recipe.l1 else 0, np.float32)
         self.arrays["l1_owed"] = np.zeros(1)
         self._slowing: Slowing | None = None
+        rounds_steps = outputs >= _MANY_OUTPUTS and recipe.loss == "logistic" and not is_plain_descent(recipe)
         self.descent = Descent(
             *self.arrays.values(),
             loss=recipe.loss,
@@ -54,6 +56,7 @@ class Learner:
             l1=recipe.l1,
             safe_rate=_SAFE_RATE if recipe.normalize and recipe.standardize else 0,
             dropout=recipe.dropout,
+            least_gradient=_LEAST_GRADIENT if rounds_steps else 0,
         )
 
     @property

@@ -151,7 +151,7 @@ def sharded_if_large(rows: TrainingSet, learner: Learner) -> TrainingSet:
     recipe = learner.recipe
     size = sum(block.size for block in rows.blocks)
     turns = min(len(rows.blocks) // _FEWEST_BLOCKS, size // (_BYTES_PER_FEATURE * max(1, len(learner.table))))
-    most = min(turns, math.isqrt(turns * recipe.epochs // _ROUNDS_PER_SHARD))
+    most = min(turns // 2, math.isqrt(turns * recipe.epochs // _ROUNDS_PER_SHARD))
     tables = size_in_bytes(recipe.memory) // max(1, learner.table.nbytes)
     if most < 2 or tables < 5 or not recipe.shuffle or recipe.loss.startswith("squared"):
         return rows

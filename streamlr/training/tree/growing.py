@@ -21,9 +21,8 @@ from streamlr.training.continuing.start import Continuation
 from streamlr.training.fit import Fit
 from streamlr.training.job import Job
 from streamlr.training.packing.blocks import Block
-from streamlr.training.problem import Problem, problem_of
+from streamlr.training.problem import Problem
 from streamlr.training.recipe import Recipe
-from streamlr.training.rows.subsets import Subset
 from streamlr.training.tree.clustering import clustered
 from streamlr.training.tree.nodes import NodeTrainer, Trained
 from streamlr.training.tree.old_nodes import OldNodes
@@ -103,8 +102,7 @@ def _plan(
     return tree, OldNodes(start, problem, numbers, tree.size), groups
 
 
-def train_tree(job: Job, recipe: Recipe, subset: Subset) -> TreeFit:
-    problem = problem_of(job, recipe, subset)
+def train_tree(job: Job, recipe: Recipe, problem: Problem) -> TreeFit:
     tree, old, groups = _plan(job, recipe, problem)
     trainer = NodeTrainer(job, recipe, problem, tree, old)
     tasks = chain.from_iterable(trainer.tasks(*group) for group in groups)

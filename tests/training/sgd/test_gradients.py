@@ -144,6 +144,7 @@ def problems(draw, kind, indexes, most_rows, **penalties):
         normalize=not draw(st.booleans()),
         standardize=not draw(st.booleans()),
         bias_rate=1,
+        shuffle=False,  # so that small steps are not rounded
         **options | {name: draw(st.sampled_from(values)) for name, values in penalties.items()},
     )
     head = head_type(recipe, labels)([str(label) for label in range(labels)])

@@ -59,6 +59,7 @@ def test_an_epoch_on_many_features_and_vectors_equals_the_twin(each_path, glove,
     rows = [(label, f"{text} {review}") for (label, text), review in zip(wide, TEXTS, strict=False)]
     steps = {"epochs": 1, "learning_rate": 0.5, "decay": "constant", "shuffle": False, "calibrate": False}
     options = {"char_ngrams": 0, "term_value": term_value, "bias_rate": 1, "exact_weights": True}
+    options |= {"max_features": 10**6}
     model = streamlr.train(rows, vectors=glove, **options, **steps)
     assert len(model.scorer.store) > 1 << 16  # so that rows hold both sizes of feature number
     matrix = twins.design_matrix(model, [text for _, text in rows], streamlr.Vectors(glove))

@@ -13,9 +13,11 @@ cdef extern from *:
     #define malloc_trim(pad) 0
     #define mallopt(name, value) 0
     #define M_ARENA_MAX 0
+    #define M_MMAP_THRESHOLD 0
+    #define M_TRIM_THRESHOLD 0
     #endif
     """
-    int M_ARENA_MAX
+    int M_ARENA_MAX, M_MMAP_THRESHOLD, M_TRIM_THRESHOLD
     int malloc_trim(size_t pad)
     int mallopt(int name, int value)
 
@@ -47,8 +49,13 @@ def trim_heaps():
 
 
 def share_one_heap():
-    """Then what one thread frees, any other can use. It holds for the whole process, so a library must not ask."""
+    """Then what one thread frees, any other can use, without asking the system for fresh pages.
+
+    It holds for the whole process, so a library must not ask.
+    """
     mallopt(M_ARENA_MAX, 1)
+    mallopt(M_MMAP_THRESHOLD, 8 << 20)
+    mallopt(M_TRIM_THRESHOLD, 32 << 20)
 
 
 def lookup_memory(Py_ssize_t floats):

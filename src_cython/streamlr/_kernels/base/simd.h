@@ -23,6 +23,8 @@ typedef uint32_t lanes8 __attribute__((vector_size(32), aligned(4), may_alias));
 #define equal_lanes(a, b) ((lanes8)((a) == (b)))
 #define lower_lanes(a, b) ((lanes8)((a) < (b)))
 #define lanes_as_floats(v) ((float8)(v))
+#define floats_as_lanes(v) ((lanes8)(v))
+#define lower_floats(a, b) ((lanes8)((a) < (b)))
 #ifdef __clang__
 #define high_halves(p) __builtin_shufflevector(load_lanes(p), load_lanes((p) + 4), 1, 3, 5, 7, 9, 11, 13, 15)
 #else

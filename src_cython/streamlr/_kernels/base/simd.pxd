@@ -28,6 +28,8 @@ cdef extern from "simd.h" nogil:
     lanes8 equal_lanes(lanes8 a, lanes8 b)
     lanes8 lower_lanes(lanes8 a, lanes8 b)
     float8 lanes_as_floats(lanes8 bits)
+    lanes8 floats_as_lanes(float8 values)
+    lanes8 lower_floats(float8 a, float8 b)
 
     const uint8_t* ONES_THEN_ZEROS  # 16 bytes of each
 

@@ -4,6 +4,7 @@ cimport cython
 from libc.stdint cimport uint32_t
 from libc.string cimport memcpy
 
+from ..base.exponential cimport exp8
 from ..base.simd cimport float8, lanes8, lanes_as_floats, load8, load_lanes, lower_lanes, splat8, splat_lanes, store8
 
 
@@ -59,17 +60,10 @@ cdef inline float8 _choose(lanes8 condition, float8 chosen, float8 other) noexce
 
 
 cdef inline void _sigmoids(float* right, float* left) noexcept nogil:
-    """Turn eight logits into the probabilities of each branch. The C library's exp would take most of a row's time."""
+    """Turn eight logits into the probabilities of each branch."""
     cdef lanes8 bits = load_lanes(<const uint32_t*>right), size_bits = bits & splat_lanes(0x7FFFFFFF)
     cdef lanes8 is_moderate = lower_lanes(size_bits, splat_lanes(0x42200000))  # the bits of 40.0
-    cdef float8 x = -_choose(is_moderate, lanes_as_floats(size_bits), splat8(40))
-    # exp(x) = 2^n exp(r), with n whole and r small. Adding 1.5 * 2^23 rounds n, and leaves it in the low bits.
-    cdef float8 shifted = x * splat8(1.44269504) + splat8(12582912)
-    cdef float8 n = shifted - splat8(12582912)
-    cdef float8 r = x - n * splat8(0.693359375) + n * splat8(2.12194440e-4)  # ln 2 in two parts
-    cdef float8 series = splat8(1 / 24.0) + r * (splat8(1 / 120.0) + r * splat8(1 / 720.0))
-    series = splat8(1) + r * (splat8(1) + r * (splat8(0.5) + r * (splat8(1 / 6.0) + r * series)))
-    cdef float8 odds = series * lanes_as_floats((load_lanes(<const uint32_t*>&shifted) + splat_lanes(127)) << 23)
+    cdef float8 odds = exp8(-_choose(is_moderate, lanes_as_floats(size_bits), splat8(40)))
     cdef float8 likelier = splat8(1) / (splat8(1) + odds)
     cdef lanes8 is_negative = lower_lanes(size_bits, bits)
     store8(right, _choose(is_negative, odds * likelier, likelier))

@@ -235,20 +235,30 @@ cdef portable_void _score_portable(
     _score(m, s, text, size, scores, False)
 
 
+cdef inline void _score_text(const Model* m, Scratch* s, const uint8_t* text, size_t size, float* out) noexcept nogil:
+    if use_avx2:
+        _score_avx2(m, s, text, size, out)
+    else:
+        _score_portable(m, s, text, size, out)
+
+
 @cython.final
 cdef class _Worker:
     """What one thread needs."""
 
     cdef Scratch scratch
     cdef object _arrays
-    cdef Memory padded_text
+    cdef Memory _text, scores
 
     def __init__(self, size_t width, size_t work):
         cdef float[::1] new_words = np.zeros(MOST_WORDS * word_bytes(width) // sizeof(float), np.float32)
         cdef float[::1] floats = np.zeros(padded(width) + work // sizeof(float), np.float32)
-        self._arrays, self.padded_text = (new_words, floats), Memory()
+        self._arrays, self._text, self.scores = (new_words, floats), Memory(), Memory()
         self.scratch.new_words = <Word*>&new_words[0]
         self.scratch.total, self.scratch.work = &floats[0], &floats[padded(width)]
+
+    cdef const uint8_t* with_slack(self, const uint8_t* text, size_t size) except NULL nogil:
+        return <const uint8_t*>memcpy(reserve(&self._text.buffer, size + SLACK), text, size)
 
 
 @cython.final
@@ -276,13 +286,16 @@ cdef class FastTextKernel:
         except IndexError:
             return _Worker(self.model.layer.width, work_bytes(&self.model.layer))
 
+    cdef WordCache _cache_with_room(self):
+        if self._cache is None or self._cache.is_full():  # a new one follows a change of language
+            self._cache = WordCache(self.model.layer.width, self._cache_bytes)
+        return self._cache
+
     def score_texts(self, Column texts, int32_t[:, ::1] word_counts=None):
         """word_counts[row] gets the row's words, and how many of them the dictionary lacks."""
         cdef _Worker worker = self._take_worker()
         cdef Scratch* s = &worker.scratch
-        if self._cache is None or self._cache.is_full():  # a new one follows a change of language
-            self._cache = WordCache(self.model.layer.width, self._cache_bytes)
-        cdef WordCache cache = self._cache  # kept alive while this call uses it
+        cdef WordCache cache = self._cache_with_room()  # kept alive while this call uses it
         s.cache = cache.cache
         cdef const uint8_t* text
         cdef const uint8_t* end = texts.base + texts._data.shape[0]
@@ -298,15 +311,27 @@ cdef class FastTextKernel:
                     with gil:
                         raise ValueError("a text has 2 GiB or more")
                 if <size_t>(end - text) < size + SLACK:
-                    text = <const uint8_t*>memcpy(reserve(&worker.padded_text.buffer, size + SLACK), text, size)
-                if use_avx2:
-                    _score_avx2(&self.model, s, text, size, &out[i, 0])
-                else:
-                    _score_portable(&self.model, s, text, size, &out[i, 0])
+                    text = worker.with_slack(text, size)
+                _score_text(&self.model, s, text, size, &out[i, 0])
                 if counting:
                     word_counts[i, 0], word_counts[i, 1] = s.words, s.unknown_words
         self._idle_workers.append(worker)
         return scores
+
+    def score_one(self, bytes text):
+        """The bytes of one short text's scores; None unless all are finite."""
+        cdef _Worker worker = self._take_worker()
+        cdef WordCache cache = self._cache_with_room()
+        cdef size_t k, count = self.model.layer.scores
+        cdef float* scores = <float*>reserve(&worker.scores.buffer, 4 * count)
+        cdef bint is_finite = True
+        worker.scratch.cache = cache.cache
+        _score_text(&self.model, &worker.scratch, worker.with_slack(text, len(text)), len(text), scores)
+        for k in range(count):
+            is_finite &= scores[k] - scores[k] == 0
+        found = (<const char*>scores)[:4 * count] if is_finite else None
+        self._idle_workers.append(worker)
+        return found
 
     def word_sum(self, bytes word):
         """The sum of a word's rows, and their number. None for a label."""

@@ -1,6 +1,14 @@
 cimport cython
 
 
+cpdef enum Link:
+    # How logits become probabilities.
+    TWO_CLASSES  # the one score is the log odds of the second label
+    SOFTMAX
+    SIGMOIDS
+    IDENTITY  # the scores are probabilities already
+
+
 @cython.final
 cdef class Calibration:
     cdef readonly object slopes, offsets
@@ -12,5 +20,6 @@ cdef class Calibration:
 
     cdef double _row_factor(self, const float* scores) noexcept nogil
     cdef size_t _best(self, const float* scores, double factor) noexcept nogil
-    cdef size_t best_class(self, const float* scores) noexcept nogil
-    cdef _expect_fit(self, const float[:, ::1] scores)
+    cdef size_t _best_label(self, Link link, const float* scores) noexcept nogil
+    cdef size_t _write_row(self, Link link, const float* scores, double* p) noexcept nogil
+    cdef _expect_fit(self, Py_ssize_t outputs)

@@ -4,6 +4,7 @@ cimport cython
 from libc.math cimport exp, fabs, log1p, pow
 from libc.stdint cimport int32_t
 
+from ..base.buffers cimport Memory, reserve
 from .losses cimport sigmoid
 
 import numpy as np
@@ -16,8 +17,6 @@ cdef class Calibration:
     Scores that lie far apart overstate the evidence. So a row's slopes are divided by the spread of its scores, to
     the power of `damping`. Labels that are not exclusive are often left off rows that deserve them, so their logits
     rise more slowly past 0, by the share `bend`; but most rows have some label, so the best one's gains `lead`.
-
-    Each way of making probabilities also gives every row's best label.
     """
 
     def __init__(self, slopes, offsets, double damping=0, double bend=0, double lead=0):
@@ -48,7 +47,7 @@ cdef class Calibration:
         return pow(variance + 0.1, -self.damping / 2)  # with a floor, for a row that has no known word
 
     def row_factors(self, const float[:, ::1] scores):
-        self._expect_fit(scores)
+        self._expect_fit(scores.shape[1])
         factors = np.empty(scores.shape[0])
         cdef double[::1] factor = factors
         cdef Py_ssize_t row
@@ -65,9 +64,8 @@ cdef class Calibration:
                 best, top = k, logit
         return best
 
-    cdef size_t best_class(self, const float* scores) noexcept nogil:
-        """Among exclusive labels, of which two share one score."""
-        if self._slopes.shape[0] == 1:
+    cdef size_t _best_label(self, Link link, const float* scores) noexcept nogil:
+        if link == TWO_CLASSES:
             return self.logit(scores, 0, 1) >= 0
         return self._best(scores, self._row_factor(scores))
 
@@ -75,56 +73,69 @@ cdef class Calibration:
         """With the slopes times the factors, and the offsets plus the shifts."""
         return Calibration(self.slopes * factors, self.offsets + shifts, **self.shape | shape)
 
-    cdef _expect_fit(self, const float[:, ::1] scores):
-        if scores.shape[1] != self._slopes.shape[0]:
+    cdef _expect_fit(self, Py_ssize_t outputs):
+        if outputs != self._slopes.shape[0]:
             raise ValueError("the scores do not fit the calibration")
 
-    def two_classes(self, const float[:, ::1] scores):
-        """The one score is the log odds of the second label."""
-        self._expect_fit(scores)
-        cdef Py_ssize_t row
-        matrix, labels = np.empty((scores.shape[0], 2)), np.empty(scores.shape[0], np.int32)
+    cdef size_t _write_row(self, Link link, const float* scores, double* p) noexcept nogil:
+        """Write one row's probabilities, and return its best label."""
+        cdef size_t k, best, outputs = self._slopes.shape[0]
+        cdef double top, logit, total = 0, factor = self._row_factor(scores)
+        if link == TWO_CLASSES:
+            best = self._best_label(link, scores)
+            p[1 - best] = sigmoid(-fabs(self.logit(scores, 0, 1)))
+            p[best] = 1 - p[1 - best]
+            return best
+        best = self._best(scores, factor)
+        if link == SOFTMAX:
+            top = self.logit(scores, best, factor)
+            for k in range(outputs):
+                p[k] = exp(self.logit(scores, k, factor) - top)
+                total += p[k]
+            for k in range(outputs):
+                p[k] /= total
+        elif link == SIGMOIDS:
+            for k in range(outputs):
+                logit = self.logit(scores, k, 1)
+                if self.bend:
+                    logit -= self.bend * (max(logit, 0) + log1p(exp(-fabs(logit))))
+                p[k] = sigmoid(logit + self.lead if k == best else logit)
+        else:
+            for k in range(outputs):
+                p[k] = scores[k]
+        return best
+
+    def probabilities(self, Link link, const float[:, ::1] scores):
+        """With every row's best label."""
+        self._expect_fit(scores.shape[1])
+        cdef Py_ssize_t row, rows = scores.shape[0]
+        matrix, labels = np.empty((rows, 2 if link == TWO_CLASSES else scores.shape[1])), np.empty(rows, np.int32)
         cdef double[:, ::1] p = matrix
         cdef int32_t[::1] best = labels
         with nogil:
-            for row in range(scores.shape[0]):
-                best[row] = self.best_class(&scores[row, 0])
-                p[row, 1 - best[row]] = sigmoid(-fabs(self.logit(&scores[row, 0], 0, 1)))
-                p[row, best[row]] = 1 - p[row, 1 - best[row]]
+            for row in range(rows):
+                best[row] = self._write_row(link, &scores[row, 0], &p[row, 0])
         return matrix, labels
 
-    def softmax(self, const float[:, ::1] scores):
-        self._expect_fit(scores)
-        cdef Py_ssize_t row, k, outputs = scores.shape[1]
-        cdef double factor, top, total
-        matrix, labels = np.empty((scores.shape[0], outputs)), np.empty(scores.shape[0], np.int32)
-        cdef double[:, ::1] p = matrix
-        cdef int32_t[::1] best = labels
-        with nogil:
-            for row in range(scores.shape[0]):
-                factor = self._row_factor(&scores[row, 0])
-                best[row] = self._best(&scores[row, 0], factor)
-                top, total = self.logit(&scores[row, 0], best[row], factor), 0
-                for k in range(outputs):
-                    p[row, k] = exp(self.logit(&scores[row, 0], k, factor) - top)
-                    total += p[row, k]
-                for k in range(outputs):
-                    p[row, k] /= total
-        return matrix, labels
+    # For one text, making an array would take longer than the scoring. So its scores come as bytes.
 
-    def sigmoids(self, const float[:, ::1] scores):
-        self._expect_fit(scores)
-        cdef Py_ssize_t row, k, outputs = scores.shape[1]
-        cdef double logit
-        matrix, labels = np.empty((scores.shape[0], outputs)), np.empty(scores.shape[0], np.int32)
-        cdef double[:, ::1] p = matrix
-        cdef int32_t[::1] best = labels
-        with nogil:
-            for row in range(scores.shape[0]):
-                best[row] = self._best(&scores[row, 0], 1)
-                for k in range(outputs):
-                    logit = self.logit(&scores[row, 0], k, 1)
-                    if self.bend:
-                        logit -= self.bend * (max(logit, 0) + log1p(exp(-fabs(logit))))
-                    p[row, k] = sigmoid(logit + self.lead if k == best[row] else logit)
-        return matrix, labels
+    def best_of_one(self, Link link, bytes scores):
+        self._expect_fit(len(scores) // 4)
+        return self._best_label(link, <const float*><const char*>scores)
+
+    def top_of_one(self, Link link, bytes scores, Py_ssize_t count, labels):
+        """A few of the labels with their probabilities, in the order of Answers.top."""
+        self._expect_fit(len(scores) // 4)
+        cdef Py_ssize_t k, size = 2 if link == TWO_CLASSES else len(scores) // 4
+        cdef Memory memory = Memory.__new__(Memory)
+        cdef double* p = <double*>reserve(&memory.buffer, 8 * size)
+        cdef Py_ssize_t best = self._write_row(link, <const float*><const char*>scores, p)
+        cdef double highest
+        found = []
+        for _ in range(min(count, size)):
+            found.append((labels[best], p[best]))
+            p[best] = highest = -1
+            for k in range(size):
+                if p[k] > highest:
+                    best, highest = k, p[k]
+        return found

@@ -5,7 +5,8 @@
 # and with (s*s, s*w[0], s*w[1], ...) stored for each feature, one pass gives both the length and the scores.
 # An SGD step w -= step * x is then s*w -= step * v * s*s / |row|, so neither s nor w is ever needed alone.
 #
-# Tables and score arrays have 8 floats of slack, because outputs are handled 8 at a time.
+# Tables and score arrays have 8 floats of slack, because outputs are handled 8 at a time. A row's offsets have
+# AHEAD of slack, whose values do not matter.
 
 from libc.math cimport sqrtf
 from libc.stdint cimport uint32_t
@@ -14,7 +15,8 @@ from ..base.simd cimport float2, float8, lane, load8, load_pair, prefetch, splat
 
 
 cdef enum:
-    TILE = 16  # features added at a time, few enough to stay in the first cache while the next are fetched
+    AHEAD = 16  # features that are being fetched while one is added
+    MOST_VECTORS = 5  # of eight sums each, which stay in registers
 
 
 cdef struct SparseRow:
@@ -40,42 +42,57 @@ cdef inline float _sum_pairs(const float* table, SparseRow row, float* score) no
     return lane(total, 0)
 
 
-cdef inline void _prefetch_feature(const float* feature, size_t outputs) noexcept nogil:
-    prefetch(feature)
-    prefetch(feature + min(outputs, <size_t>16))
-    prefetch(feature + min(outputs + 7, <size_t>32))
+cdef inline void _prefetch_vectors(const float* first, size_t vectors) noexcept nogil:
+    cdef size_t k
+    for k in range(0, vectors, 2):
+        prefetch(first + 8 * k)
+    if vectors > 1:
+        prefetch(first + 8 * vectors - 1)
+
+
+cdef inline float _sum_vectors(
+    const float* table, SparseRow row, size_t done, size_t vectors, float* scores
+) noexcept nogil:
+    """Write eight scores for each vector, after the first `done`. The first call returns the squared length."""
+    cdef float8[MOST_VECTORS] sums
+    cdef const float* weights = table + 1 + done
+    cdef float value, length = 0, one = 1
+    cdef const float* values = row.values if row.values != NULL else <const float*>&one
+    cdef size_t i, k, has_values = -<size_t>(row.values != NULL)  # a mask, which spares each feature a branch
+    for k in range(vectors):
+        sums[k] = splat8(0)
+    for i in range(min(row.count, <size_t>AHEAD)):
+        _prefetch_vectors(weights + row.offsets[i], vectors)
+    for i in range(row.count):
+        _prefetch_vectors(weights + row.offsets[i + AHEAD], vectors)
+        value = values[i & has_values]
+        if done == 0:
+            length += table[row.offsets[i]] * value * value
+        for k in range(vectors):
+            sums[k] += load8(weights + row.offsets[i] + 8 * k) * splat8(value)
+    for k in range(vectors):
+        store8(scores + done + 8 * k, sums[k])
+    return length
 
 
 cdef inline float sum_weights(const float* table, SparseRow row, size_t outputs, float* scores) noexcept nogil:
     """Write the row's scores before normalization, and return its squared length."""
     if outputs == 1 and row.values == NULL:
         return _sum_pairs(table, row, scores)
-    cdef size_t i, k, first, stop = 0
-    cdef float value, length = 0
-    cdef float8 low, high
-    cdef const float* feature
-    for k in range(0, outputs, 16):
-        store8(scores + k, splat8(0))
-        store8(scores + k + 8, splat8(0))
-    for i in range(min(row.count, <size_t>TILE)):
-        _prefetch_feature(table + row.offsets[i], outputs)
-    while stop < row.count:
-        first, stop = stop, min(stop + TILE, row.count)
-        for i in range(first, stop):
-            if i + TILE < row.count:
-                _prefetch_feature(table + row.offsets[i + TILE], outputs)
-            value = 1 if row.values == NULL else row.values[i]
-            length += table[row.offsets[i]] * value * value
-        for k in range(0, outputs, 16):
-            low = load8(scores + k)
-            high = load8(scores + k + 8)
-            for i in range(first, stop):
-                feature, value = table + row.offsets[i] + 1 + k, 1 if row.values == NULL else row.values[i]
-                low += load8(feature) * splat8(value)
-                if k + 8 < outputs:
-                    high += load8(feature + 8) * splat8(value)
-            store8(scores + k, low)
-            store8(scores + k + 8, high)
+    cdef float length = 0
+    cdef size_t done
+    for done in range(0, outputs, 40):
+        # A constant count lets the compiler unroll each case.
+        if outputs - done <= 8:
+            length += _sum_vectors(table, row, done, 1, scores)
+        elif outputs - done <= 16:
+            length += _sum_vectors(table, row, done, 2, scores)
+        elif outputs - done <= 24:
+            length += _sum_vectors(table, row, done, 3, scores)
+        elif outputs - done <= 32:
+            length += _sum_vectors(table, row, done, 4, scores)
+        else:
+            length += _sum_vectors(table, row, done, MOST_VECTORS, scores)
     return length
 
 

@@ -64,17 +64,18 @@ def _choose_multipliers(const uint32_t[::1] keys, uint32_t mask, uint32_t slots)
     cdef uint16_t[::1] multipliers = np.zeros(mask + 1, np.uint16)
     cdef uint8_t[::1] taken = np.zeros(slots + 1, np.uint8)
     cdef Buckets buckets = Buckets(&grouped[0], &edges[0], &multipliers[0], &taken[0], slots)
-    for i in range(size - 1, -1, -1):
-        edges[keys[i] & mask] -= 1
-        grouped[edges[keys[i] & mask]] = keys[i]
-    if not np.all(keys):  # no multiplier moves the key 0, so its slot must still be free
-        _place(buckets, 0, slots + 1)
-    for i in range(frequent):
-        _place(buckets, keys[i] & mask, frequent * 8 // 5)
-    for i in range(order.shape[0]):
-        if not _place(buckets, order[i], slots + 1):
-            return None
-    return np.asarray(multipliers)
+    cdef bint has_zero = not np.all(keys), fits = True
+    with nogil:
+        for i in range(size - 1, -1, -1):
+            edges[keys[i] & mask] -= 1
+            grouped[edges[keys[i] & mask]] = keys[i]
+        if has_zero:  # no multiplier moves the key 0, so its slot must still be free
+            _place(buckets, 0, slots + 1)
+        for i in range(frequent):
+            _place(buckets, keys[i] & mask, frequent * 8 // 5)
+        for i in range(order.shape[0]):
+            fits = fits and _place(buckets, order[i], slots + 1)
+    return np.asarray(multipliers) if fits else None
 
 
 def _bloom_buckets(const uint32_t[::1] keys):
@@ -139,7 +140,8 @@ cdef class FeatureTable:
 
     def find(self, keys):
         """Each key's slot, or 0 if it is not in the table."""
-        cdef const uint32_t[::1] padded = np.append(keys, np.zeros(8)).astype(np.uint32)
+        cdef const uint32_t[::1] padded = np.append(keys, np.zeros(8, np.uint32)).astype(np.uint32, copy=False)
         cdef uint32_t[::1] offsets = np.empty(padded.shape[0], np.uint32)
-        locate(self.layout, &padded[0], len(keys), &offsets[0], False)
+        with nogil:
+            locate(self.layout, &padded[0], padded.shape[0] - 8, &offsets[0], False)
         return np.asarray(offsets)[:len(keys)] // self.layout.width

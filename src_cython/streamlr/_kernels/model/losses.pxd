@@ -1,7 +1,10 @@
 # The losses and their gradients with respect to the raw scores.
 
-from libc.math cimport exp, expf, fabs, log, log1p
+from libc.math cimport INFINITY, exp, fabs, log, log1p
 from libc.stdint cimport uint32_t
+
+from ..base.exponential cimport exp8
+from ..base.simd cimport float8, floats_as_lanes, lanes_as_floats, load8, lower_floats, splat8, store8, sum8
 
 
 cdef enum:
@@ -21,13 +24,6 @@ cdef struct Loss:
 cdef inline double sigmoid(double score) noexcept nogil:
     cdef double small = exp(-fabs(score))
     return (1 if score >= 0 else small) / (1 + small)
-
-
-cdef inline size_t argmax(const float* scores, size_t count) noexcept nogil:
-    cdef size_t k, best = 0
-    for k in range(1, count):
-        best = k if scores[k] > scores[best] else best
-    return best
 
 
 cdef inline double _binary(Loss loss, double score, bint positive, float* gradient) noexcept nogil:
@@ -52,14 +48,25 @@ cdef inline double _cross_entropy(double score, double probability, float* gradi
 
 
 cdef inline double _softmax(const float* scores, size_t count, size_t label, float* gradient) noexcept nogil:
-    cdef float top = scores[argmax(scores, count)], total = 0
+    """Both arrays need 8 of slack, which in `gradient` becomes 0."""
+    cdef float top = scores[0]
+    cdef float8 gaps, terms, totals = splat8(0)
     cdef size_t k
-    for k in range(count):
+    for k in range(1, count):
+        top = max(top, scores[k])
+    for k in range(0, count, 8):
+        store8(gradient + k, load8(scores + k) - splat8(top))
+    store8(gradient + count, splat8(-INFINITY))
+    for k in range(0, count, 8):
         # Smaller terms would change no weight, and would slow the update as subnormal numbers.
-        gradient[k] = 0 if scores[k] - top < -20 else expf(scores[k] - top)
-        total += gradient[k]
-    for k in range(count):
-        gradient[k] /= total
+        gaps = load8(gradient + k)
+        terms = lanes_as_floats(floats_as_lanes(exp8(gaps)) & ~lower_floats(gaps, splat8(-20)))
+        store8(gradient + k, terms)
+        totals += terms
+    store8(gradient + count, splat8(0))
+    cdef float total = sum8(totals)
+    for k in range(0, count, 8):
+        store8(gradient + k, load8(gradient + k) / splat8(total))
     gradient[label] -= 1
     return log(total) + top - scores[label]
 

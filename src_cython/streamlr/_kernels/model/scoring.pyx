@@ -12,7 +12,6 @@ from ..base.simd cimport (
 )
 from ..text.features cimport Featurizer, Row
 from ..text.fields cimport Fields
-from .calibration cimport Calibration
 from .coded cimport CodedWeights, EntryRange, sum_coded_weights
 from .linear cimport SparseRow, dot, row_factor, standardize, sum_weights
 from .lookup cimport FeatureTable, Slots, count_unknown, locate, probe
@@ -167,7 +166,7 @@ cdef class LinearKernel:
 
     cdef int _score_row(self, const Row* row, const float* vector, Buffer* memory, Scratch* scratch) except -1 nogil:
         cdef size_t i, score_room = self.weights.score_room, dimension = self.weights.dimension
-        cdef size_t count = max(row.count, row.fields.count) + 8, outputs = self.weights.outputs
+        cdef size_t count = max(row.count, row.fields.count) + 16, outputs = self.weights.outputs
         cdef size_t range_bytes = sizeof(EntryRange) * count if self.weights.coded.entries != NULL else 0
         scratch.offsets = <uint32_t*>reserve(memory, 4 * (count + score_room + outputs + dimension) + range_bytes)
         scratch.scores = <float*>scratch.offsets + count
@@ -237,12 +236,12 @@ cdef class LinearKernel:
                 memcpy(&out[i, 0], scratch.scores, 4 * self.weights.outputs)
         return scores
 
-    def best_class(self, bytes text, Calibration calibration):
-        """The number of one short text's label, with no array made; None if it has no known feature.
+    def score_one(self, bytes text):
+        """The bytes of one short text's scores; None if it has no known feature.
 
         It keeps the GIL, which guards the spare.
         """
         cdef Scratch scratch
         self._spare.read(<const uint8_t*>text, len(text))
         self._score_row(&self._spare.row, NULL, &self._spare_memory.buffer, &scratch)
-        return None if scratch.is_blank else calibration.best_class(scratch.scores)
+        return None if scratch.is_blank else (<const char*>scratch.scores)[:4 * self.weights.outputs]

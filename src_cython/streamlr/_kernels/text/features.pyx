@@ -29,6 +29,13 @@ cdef enum:
     TEXT_START = 1  # stand where a word's key would
     TEXT_END = 2
     LONGEST_SPELLED_WORD = 64  # bytes; character n-grams of a longer one are noise
+    LISTED_COUNTS = 64
+
+cdef float[LISTED_COUNTS] LOG_COUNTS = [1 + log(max(count, 1)) for count in range(LISTED_COUNTS)]
+
+
+cdef inline float _log_count(float count) noexcept nogil:
+    return LOG_COUNTS[<int>count] if count < LISTED_COUNTS else 1 + log(count)
 
 
 cdef struct Grams:
@@ -177,7 +184,7 @@ cdef class Featurizer:
         """Leave each key once. The first `counted` keys have their counts already."""
         cdef Py_ssize_t i
         if self.term_value != PRESENCE:
-            self.row.values = <float*>reserve(&self._counts, 4 * self.row.count)
+            self.row.values = <float*>reserve(&self._counts, 4 * (self.row.count + 8))
             for i in range(counted, self.row.count):
                 self.row.values[i] = 1
         self.row.keys = <uint32_t*>reserve(&self._keys, 4 * (self.row.count + 8))
@@ -222,8 +229,7 @@ cdef class Featurizer:
             row.mean[i] *= share
         if self.term_value == LOG_COUNT:
             for i in range(row.count):
-                if row.values[i] > 1:
-                    row.values[i] = 1 + log(row.values[i])
+                row.values[i] = _log_count(row.values[i])
         return 0
 
     cdef int adopt(self, const uint32_t* keys, Py_ssize_t count, const float* field_vector) except -1 nogil:

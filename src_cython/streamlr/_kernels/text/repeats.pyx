@@ -61,6 +61,27 @@ cdef inline void _round(Round* r, bint counting) noexcept nogil:
     r.kept, r.left = kept, left
 
 
+cdef inline void _move_counts_avx2(
+    Round* r, const uint8_t* stays, const uint8_t* moves, const uint32_t* last_writers, uint32_t* spare
+) noexcept nogil:
+    """Add the counts of copies to those that stay, and put them where their keys will be."""
+    cdef size_t i, block, blocks = (r.count + 7) // 8, copies = 0, kept = 0, left = 0
+    cdef float* counts = r.counts
+    cdef lanes8 own, positions = lane_numbers()
+    for block in range(blocks):
+        copies += store_chosen(
+            spare + copies, &positions, ~(stays[block] | moves[block]) & first_lanes(r.count - 8 * block)
+        )
+        positions += 8
+    for i in range(copies):
+        counts[last_writers[spare[i]]] += counts[spare[i]]
+    for block in range(blocks):
+        own = load_lanes(<uint32_t*>counts + 8 * block)
+        kept += store_chosen(<uint32_t*>counts + kept, &own, stays[block])
+        left += store_chosen(spare + left, &own, moves[block])
+    memcpy(counts + kept, spare, 4 * left)
+
+
 cdef avx2_void _small_round_avx2(Round* r) noexcept nogil:
     """The same result, eight keys at a time. An entry holds the rest of the hash beside the position."""
     cdef size_t i, block, count = r.count, blocks = (count + 7) // 8, kept = 0, left = 0
@@ -81,12 +102,15 @@ cdef avx2_void _small_round_avx2(Round* r) noexcept nogil:
         table[slots[i]] = entries[i]
     for block in range(blocks):
         gather_lanes(&difference, table, 4, slots + 8 * block, UINT32_MAX)
+        store_lanes(slots + 8 * block, difference & (1U << bits) - 1U)  # from here on, the last writers
         difference ^= load_lanes(entries + 8 * block)
         stays[block] = zero_lanes(&difference)
         difference >>= bits
         moves[block] = ~zero_lanes(&difference)
     stays[blocks - 1] &= first_lanes(count + 8 - 8 * blocks)
     moves[blocks - 1] &= first_lanes(count + 8 - 8 * blocks)
+    if r.counts != NULL:
+        _move_counts_avx2(r, stays, moves, slots, entries)
     for block in range(blocks):
         own = load_lanes(keys + 8 * block)
         kept += store_chosen(keys + kept, &own, stays[block])
@@ -95,7 +119,7 @@ cdef avx2_void _small_round_avx2(Round* r) noexcept nogil:
 
 
 cdef Py_ssize_t remove_repeats(uint32_t* keys, float* counts, size_t count, Buffer* scratch) except -1 nogil:
-    """Works in place, adding up `counts` unless that is NULL, and returns the new count. `keys` needs 8 of slack."""
+    """Works in place, adding up `counts` unless that is NULL, and returns the new count. Both need 8 of slack."""
     cdef Round r
     r.keys, r.counts, r.count, r.salt, r.bits = keys, counts, count, 0x85EBCA6BU, 9
     while <size_t>1 << r.bits < (4 * count if r.bits < SMALL_BITS else count):
@@ -106,13 +130,14 @@ cdef Py_ssize_t remove_repeats(uint32_t* keys, float* counts, size_t count, Buff
     r.displaced = r.table + (<size_t>1 << r.bits)
     r.spare = r.displaced + _padded(count)
     while r.count:
-        if counts != NULL:
-            _round(&r, True)
-            r.counts += r.kept
-        elif is_small and use_avx2:
+        if is_small and use_avx2:
             _small_round_avx2(&r)
+        elif counts != NULL:
+            _round(&r, True)
         else:
             _round(&r, False)
+        if counts != NULL:
+            r.counts += r.kept
         r.keys += r.kept
         memcpy(r.keys, r.displaced, 4 * r.left)
         r.count, r.salt = r.left, r.salt * 0xC2B2AE35U

@@ -1,7 +1,8 @@
-"""Counting feature keys in fixed memory."""
+"""Counting feature keys in fixed memory, and what the counts say."""
 
 cimport cython
-from libc.stdint cimport uint32_t, uint64_t
+from libc.math cimport log
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from ..base.simd cimport prefetch
 from ..text.keys cimport word_bit
@@ -11,6 +12,7 @@ import numpy as np
 
 cdef enum:
     LOOKAHEAD = 24
+    FIRST_ROOM = 1 << 17
 
 
 cdef inline bint _holds_another(const uint32_t* slot, uint32_t key) noexcept nogil:
@@ -24,18 +26,32 @@ cdef class KeyCounter:
 
     cdef object _entries
     cdef uint32_t[:, ::1] _table  # key and count; a count of 0 is an empty slot
-    cdef Py_ssize_t _size, _capacity
+    cdef Py_ssize_t _size, _room, _capacity  # the room grows to the capacity, so that a small job touches little memory
 
     def __init__(self, Py_ssize_t capacity):
         self._capacity = capacity
-        self._table = self._entries = np.zeros((capacity + capacity // 2 + 1, 2), np.uint32)
+        self._start_empty(FIRST_ROOM)
+
+    cdef _start_empty(self, Py_ssize_t room):
+        self._table = self._entries = None
+        self._size, self._room = 0, min(room, self._capacity)
+        self._table = self._entries = np.zeros((self._room + self._room // 2 + 1, 2), np.uint32)
+
+    cdef _make_room(self):
+        if self._room < self._capacity:
+            used = np.flatnonzero(self._entries[:, 1] > 0)
+            keys, counts = self._entries[:, 0][used], self._entries[:, 1][used]
+        else:
+            keys, counts = self.most_common(self._capacity // 2)
+        self._start_empty(4 * self._room)
+        self.add(keys, counts)
 
     cdef Py_ssize_t _add_until_full(self, const uint32_t* keys, const uint32_t* counts, Py_ssize_t size) noexcept nogil:
         cdef uint32_t* table = &self._table[0, 0]
         cdef uint64_t slot, slots = self._table.shape[0]
         cdef Py_ssize_t i
         for i in range(size):
-            if self._size == self._capacity:
+            if self._size == self._room:
                 return i
             prefetch(table + 2 * (<uint32_t>(keys[min(i + LOOKAHEAD, size - 1)] * 0x9E3779B1U) * slots >> 32))
             slot = <uint32_t>(keys[i] * 0x9E3779B1U) * slots >> 32
@@ -51,10 +67,8 @@ cdef class KeyCounter:
         cdef Py_ssize_t done = 0
         cdef const uint32_t* times = NULL
         while done < keys.shape[0]:
-            if self._size == self._capacity:
-                kept = self.most_common(self._capacity // 2)
-                self._entries[:] = self._size = 0
-                self.add(*kept)
+            if self._size == self._room:
+                self._make_room()
             if counts is not None:
                 times = &counts[done]
             with nogil:
@@ -82,3 +96,24 @@ def _swap_kind_order(uint32_t[:] keys):
     cdef Py_ssize_t i
     for i in range(keys.shape[0]):
         keys[i] ^= (keys[i] & word_bit()) << 1
+
+
+def divergences(const uint32_t[:, ::1] by_class, const int64_t[::1] classes, const double[::1] units, double smoothing):
+    """For each feature, how far its shares among these classes are from even ones, as Kullback-Leibler divergence.
+
+    A class's share is proportional to its count over its unit, plus the smoothing. Most counts are 0, and need no log.
+    """
+    found = np.empty(by_class.shape[0])
+    cdef double[::1] out = found
+    cdef Py_ssize_t feature, k, count = classes.shape[0]
+    cdef double amount, total, information, of_none = smoothing * log(smoothing)
+    with nogil:
+        for feature in range(by_class.shape[0]):
+            total, information = count * smoothing, count * of_none
+            for k in range(count):
+                if by_class[feature, classes[k]]:
+                    amount = by_class[feature, classes[k]] / units[k]
+                    total += amount
+                    information += (amount + smoothing) * log(amount + smoothing) - of_none
+            out[feature] = information / total + log(count / total)
+    return found

@@ -204,6 +204,15 @@ def pack_rows(
     return out.array(size, np.uint32), (words, tokens, known_tokens, empty_rows)
 
 
+def row_weights(const uint32_t[::1] packed, const int64_t[::1] starts):
+    weights = np.empty(starts.shape[0])
+    cdef double[::1] weight = weights
+    cdef Py_ssize_t row
+    for row in range(starts.shape[0]):
+        weight[row] = (<const Packed*>&packed[starts[row]]).weight
+    return weights
+
+
 def count_features(
     const uint32_t[::1] packed, const int64_t[::1] row_numbers, const uint32_t[::1] amounts, bint by_class,
     uint32_t[:, ::1] counts, int64_t[::1] examples, bint is_late,

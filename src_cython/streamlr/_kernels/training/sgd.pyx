@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.math cimport ceil
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from ..model.linear cimport SparseRow, dot, row_factor, sum_weights
@@ -11,16 +11,19 @@ from ..model.losses cimport (
     are_soft, loss_and_gradient,
 )
 from .dropout cimport Room, drop_out
+from .random cimport random_bits
 from .rows cimport Packed, fields_of, prefetch_rare, targets_of, unpack_dense, unpack_offsets, values_of
 from .state cimport State, pay_dense, pay_feature, settle_penalties
 from ..base.simd cimport (
-    avx2_void, float8, load8, portable_void, prefetch, splat8, store8, unlikely, use_avx2,
+    avx2_void, float8, floats_as_lanes, lanes8, lanes_as_floats, load8, lower_floats, portable_void, prefetch, splat8,
+    store8, unlikely, use_avx2,
 )
 
 import numpy as np
 
 cdef enum:
     MOST_SUBSTEPS = 64
+    OUTPUTS_PER_MOVE = 4  # moving one weight alone takes about as long as moving so many side by side
 
 cdef dict LOSSES = {
     "logistic": LOGISTIC, "hinge": HINGE, "perceptron": PERCEPTRON, "squared": SQUARED, "squared-hinge": SQUARED_HINGE
@@ -36,6 +39,7 @@ cdef struct Scratch:
     float* vector
     float* gradient
     float* field_scores
+    float* amounts  # one for each feature of a row
     Room row, fields
 
 
@@ -60,14 +64,20 @@ cdef inline void _move_weights(
     float* table, SparseRow row, size_t outputs, const float* step, float factor
 ) noexcept nogil:
     """With eight outputs or more it writes to no other feature. With fewer, `step` is zero past the last."""
-    cdef size_t i, k, last_eight = max(outputs, <size_t>8) - 8
+    cdef size_t i, k, last_eight = outputs - 8
     cdef float* feature
     cdef float amount = step[0] * factor
-    cdef float8 spread, last
+    cdef float8 spread, last = load8(step)
     if outputs == 1 and row.values == NULL:
         for i in range(row.count):
             feature = table + row.offsets[i]
             feature[1] -= amount * feature[0]
+        return
+    if outputs <= 8:
+        for i in range(row.count):
+            feature = table + row.offsets[i]
+            amount = factor * feature[0] * (1 if row.values == NULL else row.values[i])
+            store8(feature + 1, load8(feature + 1) - splat8(amount) * last)
         return
     for i in range(row.count):
         feature = table + row.offsets[i]
@@ -77,6 +87,21 @@ cdef inline void _move_weights(
         for k in range(0, last_eight, 8):
             store8(feature + 1 + k, load8(feature + 1 + k) - spread * load8(step + k))
         store8(feature + 1 + last_eight, last)
+
+
+cdef inline void _move_few_weights(
+    float* table, SparseRow row, size_t outputs, const float* step, float factor, float* amounts
+) noexcept nogil:
+    """The same, one output at a time. That is quicker where most of the step is zero."""
+    cdef size_t i, k
+    cdef float own
+    for i in range(row.count):
+        amounts[i] = factor * table[row.offsets[i]] * (1 if row.values == NULL else row.values[i])
+    for k in range(outputs):
+        own = step[k]
+        if own != 0:
+            for i in range(row.count):
+                table[row.offsets[i] + 1 + k] -= amounts[i] * own
 
 
 cdef inline void _move_dense(float* weights, const float* row, size_t size, float step) noexcept nogil:
@@ -124,9 +149,19 @@ cdef inline SparseRow _fields(const State* s, const Packed* row, Room room) noex
     return SparseRow(room.offsets, NULL, row.field_count)
 
 
-cdef inline void _move(State* s, Features features, const float* step, float dense_share) noexcept nogil:
+cdef inline void _move(
+    State* s, Features features, const float* step, float dense_share, float* amounts
+) noexcept nogil:
     cdef size_t k
-    _move_weights(s.table, features.text, s.outputs, step, features.factor)
+    cdef uint32_t moving = 0
+    for k in range(s.outputs):
+        moving += step[k] != 0
+    if moving == 0:
+        return
+    if OUTPUTS_PER_MOVE * moving <= s.outputs:
+        _move_few_weights(s.table, features.text, s.outputs, step, features.factor, amounts)
+    else:
+        _move_weights(s.table, features.text, s.outputs, step, features.factor)
     _move_weights(s.table, features.fields, s.outputs, step, 1)
     for k in range(s.outputs):
         s.bias[k] -= step[k] * dense_share * <float>(s.bias_rate * s.shrink)
@@ -149,10 +184,10 @@ cdef inline void _move_slowly(State* s, Features features, Scratch scratch) noex
         for k in range(s.outputs):
             scratch.gradient[k] = scratch.step[k] * s.is_new[k]
             scratch.step[k] -= scratch.gradient[k]
-        _move(s, features, scratch.gradient, 1)
+        _move(s, features, scratch.gradient, 1, scratch.amounts)
     features.text = _slowed(s, features.text, scratch.row.values)
     features.fields = _slowed(s, features.fields, scratch.fields.values)
-    _move(s, features, scratch.step, s.dense_rate_scale)
+    _move(s, features, scratch.step, s.dense_rate_scale, scratch.amounts)
 
 
 cdef inline float _score(const State* s, Features* features, Scratch scratch) noexcept nogil:
@@ -174,8 +209,22 @@ cdef inline float _score(const State* s, Features* features, Scratch scratch) no
     return length
 
 
+cdef inline void _round_small_steps(float* step, size_t outputs, float least, uint64_t chance) noexcept nogil:
+    """Make each step below `least` either that or 0, so that on average it stays what it is."""
+    cdef float8 limit = splat8((chance >> 40) * least / (1 << 24)), size
+    cdef lanes8 bits, sign, is_small, rounded
+    cdef size_t k
+    for k in range(0, outputs, 8):
+        bits = floats_as_lanes(load8(step + k))
+        sign = bits & 0x80000000U
+        size = lanes_as_floats(bits ^ sign)
+        is_small = lower_floats(size, splat8(least))
+        rounded = lower_floats(limit, size) & (floats_as_lanes(splat8(least)) | sign)
+        store8(step + k, lanes_as_floats(bits & ~is_small | rounded & is_small))
+
+
 cdef inline double _visit(
-    State* s, const Packed* row, double rate, uint32_t seed, Scratch scratch, bint avx2
+    State* s, const Packed* row, double rate, uint32_t seed, size_t number, Scratch scratch, bint avx2
 ) noexcept nogil:
     """Score one row, step against its gradient, and return its loss."""
     cdef float* step = scratch.step
@@ -186,7 +235,6 @@ cdef inline double _visit(
         features.text.count = drop_out(features.text, s.dropout, seed, scratch.row, avx2)
     cdef float length = _score(s, &features, scratch)
     cdef size_t k, i
-    cdef bint moves = False
     cdef double loss = loss_and_gradient(s.loss, scratch.scores, s.outputs, targets_of(row), row.target_count, step)
     if rate == 0:
         return row.weight * loss
@@ -197,10 +245,11 @@ cdef inline double _visit(
     cdef float size = rate * row.weight / s.shrink
     for k in range(s.outputs):
         step[k] *= size
-        moves |= step[k] != 0
-    if moves and s.rate_scales == NULL:
-        _move(s, features, step, 1)
-    elif moves:
+    if s.least_gradient:
+        _round_small_steps(step, s.outputs, rate * s.least_gradient, random_bits(seed, number))
+    if s.rate_scales == NULL:
+        _move(s, features, step, 1, scratch.amounts)
+    else:
         _move_slowly(s, features, scratch)
     if s.l1:
         s.l1_owed += rate * s.l1 / s.shrink
@@ -230,7 +279,7 @@ cdef inline void _run(State* s, Pass* p, bint avx2) noexcept nogil:
         if s.outputs == 1:  # wider features are fetched ahead as they are summed
             prefetch_rare(_row(p, i + 1), 2, s.table)
         rate = p.rate + (p.steps_done + i) * p.rate_change
-        p.loss += _visit(s, _row(p, i), rate, p.seed, p.scratch, avx2)
+        p.loss += _visit(s, _row(p, i), rate, p.seed, p.steps_done + i, p.scratch, avx2)
 
 
 cdef avx2_void _run_avx2(State* s, Pass* p) noexcept nogil:
@@ -261,21 +310,22 @@ cdef class Descent:
     def __init__(
         self, table, dense, bias, table_paid, dense_paid, double[::1] l1_owed, *, str loss, str targets,
         float cost, bint normalize, double bias_rate, double l2, double l1, double safe_rate, double dropout,
+        float least_gradient,
     ):
         self._arrays = [table, dense, bias, table_paid, dense_paid]
         self._l1_owed = l1_owed
         self.state = State(
             _address(table), _address(dense), _address(bias), len(table), len(bias), dense.shape[1],
             Loss(LOSSES[loss], TARGETS[targets], cost if loss == "hinge" else 0), normalize,
-            bias_rate, l2, l1, NULL, 1, NULL, safe_rate, int(dropout * 2**32), 1, 0, _address(table_paid),
-            _address(dense_paid),
+            bias_rate, l2, l1, NULL, 1, NULL, safe_rate, least_gradient, int(dropout * 2**32), 1, 0,
+            _address(table_paid), _address(dense_paid),
         )
         cdef size_t scores = self.state.outputs + 16
-        room = [np.empty(max(self.state.features, 1 << 16) + 64, np.float32) for _ in range(4)]  # mostly never touched
+        room = [np.empty(max(len(table), 1 << 16) + 64, np.float32) for _ in range(5)]  # mostly never touched
         self._arrays.append(room)
         self._scratch = Scratch(
             self._floats(scores), self._floats(scores), self._floats(self.state.dimension), self._floats(scores),
-            self._floats(scores), Room(<uint32_t*>_address(room[0]), _address(room[1])),
+            self._floats(scores), _address(room[4]), Room(<uint32_t*>_address(room[0]), _address(room[1])),
             Room(<uint32_t*>_address(room[2]), _address(room[3])),
         )
 

@@ -91,15 +91,19 @@ def row_starts(const uint32_t[::1] packed, const int64_t[:] piece_sizes, const i
     return starts
 
 
-def deal_rows(const uint32_t[::1] packed, const int64_t[::1] numbers, uint64_t seed, plan, uint32_t[::1] out):
+def deal_rows(
+    const uint32_t[::1] packed, const int64_t[::1] numbers, const uint8_t[::1] row_parts, uint64_t seed, plan,
+    uint32_t[::1] out,
+):
     """Copy packed rows to `out`, sorted by a random bucket each. Returns the size and the rows in each bucket.
 
-    The plan has `groups` of `width` buckets. Each `stretch` of row numbers goes to one group, and they take turns.
+    The plan has `groups` of `width` blocks. Each `stretch` of row numbers goes to one group, and they take turns.
+    A block has a bucket for each of its `parts`, and each row says which part is its own.
     """
-    cdef uint64_t groups, width, stretch, turn, group
+    cdef uint64_t groups, width, stretch, parts, turn, group
     cdef Py_ssize_t row, size, position = 0
-    groups, width, stretch = plan
-    totals = np.zeros((2, groups * width), np.int64)
+    groups, width, stretch, parts = plan
+    totals = np.zeros((2, groups * width * parts), np.int64)
     cdef int64_t[:, ::1] total = totals
     cdef int64_t[::1] cursor, bucket = np.empty(numbers.shape[0], np.int64)
     with nogil:
@@ -107,6 +111,7 @@ def deal_rows(const uint32_t[::1] packed, const int64_t[::1] numbers, uint64_t s
             turn = numbers[row] // stretch
             group = (turn + (random_bits(~seed, turn // groups) >> 32)) % groups
             bucket[row] = group * width + ((random_bits(seed, numbers[row]) >> 32) * width >> 32)
+            bucket[row] = bucket[row] * parts + row_parts[row]
             size = (<const Packed*>&packed[position]).size
             total[0, bucket[row]] += size
             total[1, bucket[row]] += 1

@@ -17,6 +17,7 @@ cdef struct State:
     float dense_rate_scale  # that of the dense weights and the bias
     const float* is_new  # 1 for each output that takes whole steps all the same, else 0; NULL if none does
     double safe_rate  # a step of up to this rate does not overshoot
+    float least_gradient  # smaller ones are rounded at random to this or to 0, so that a step moves few weights
     uint32_t dropout  # the chance that a step leaves out a feature, in 2^32
     double shrink  # L2 multiplies this one number, not every weight
     double l1_owed  # what L1 would by now have taken from a weight that never reached zero
