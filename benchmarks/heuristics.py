@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -21,7 +22,9 @@ from streamlr.heads.multi_label import MultiLabel
 from streamlr.training import fitting, preparing, problem, pruning, recipe
 from streamlr.training.continuing.start import Continuation, Start
 from streamlr.training.finishing import thresholds
+from streamlr.training.packing import scales
 from streamlr.training.rows.census import Census
+from streamlr.training.sgd import learner
 from streamlr.training.tree import growing
 
 
@@ -88,6 +91,9 @@ HEURISTICS = [
     Heuristic("More epochs on small data", eleven_sets, {"epochs": 4}),
     Heuristic("The vectors' weight by size", with_vectors, {"vector_weight": 1}),
     Heuristic("Dropping weak word pairs", eleven_sets, switch=patch.object(problem, "weakest_grams", lambda *_: [])),
+    Heuristic("Dropping n-grams of one text", eleven_sets, switch=patch.object(scales, "_TEXT_BYTES_FOR_MANY", inf)),
+    Heuristic("Longer steps for epochs", eleven_sets, switch=patch.object(recipe, "_ENOUGH_PASSES", 30)),
+    Heuristic("Rounding small steps", eleven_sets, switch=patch.object(learner, "_LEAST_GRADIENT", 0)),
     Heuristic("Calibration", eleven_sets, {"calibrate": False}),
     Heuristic("Damping", eleven_sets, switch=patch.object(Classes, "shape_steps", {})),
     Heuristic(

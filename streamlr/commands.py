@@ -28,7 +28,10 @@ from streamlr.options import (
 
 OUTPUT_FORMATS = ("tsv", "csv", "jsonl", "json", "parquet")
 _THRESHOLD_HELP = "In place of the stored thresholds: one for all, or LABEL=P. Repeat for more labels."
-_METRIC_HELP = "What to go by. Default: one that suits the data."
+_METRIC_HELP = (
+    "What to go by. Default: accuracy; but average precision or macro F1 where classes are rare, micro F1 or "
+    "precision at 5 for several labels, and RMSE for a rating."
+)
 _KEEP_HELP = "Carry this column through, such as an id. Repeat for more."
 _FILTER_HELP = (
     "Pass on the records where LABEL reaches its threshold. Repeat for any of several. For a rating, higher or lower."
@@ -139,7 +142,7 @@ class FoldOptions(Options):
 
 
 class TuningOptions(Options):
-    time: float = option(60.0, float, "The budget.", "SECONDS", (0, math.inf))
+    time: float = option(60.0, float, "How long the whole run may take.", "SECONDS", (0, math.inf))
     metric: str | None = option(None, METRICS, _METRIC_HELP)
 
 

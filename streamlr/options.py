@@ -225,14 +225,22 @@ class InputOptions(Options):
         None, _character, "What joins several labels in a cell. Default: a comma.", "CHAR"
     )
     exact_labels: bool | None = option(
-        None, bool, "Keep 250 and 250.0, or IT and it, apart. Default: merge, unless in doubt."
+        None, bool, "Keep 250 and 250.0, or IT and it, apart. Default: merge them, or stop where both may be meant."
     )
     label_map: tuple[tuple[str, str], ...] = option(
         (), pairs, "Rename labels, or drop their rows: 1-2=negative,3=,4-5=positive.", "MAP"
     )
-    header: bool | None = option(None, bool, "Whether a table's first row names its columns. Default: decide.")
-    delimiter: str | None = option(None, _delimiter, "What separates fields. Default: decide.", "CHAR")
-    quotes: bool | None = option(None, bool, "Whether a table's cells are quoted as in CSV. Default: decide.")
+    header: bool | None = option(
+        None,
+        bool,
+        "Whether a table's first row names its columns. Default: if it looks like names, and unlike the rows.",
+    )
+    delimiter: str | None = option(
+        None, _delimiter, "What separates fields. Default: from the extension and the first rows.", "CHAR"
+    )
+    quotes: bool | None = option(
+        None, bool, "Whether a table's cells are quoted as in CSV. Default: if the first rows are."
+    )
     escape: str | None = option(None, _escape, "What escapes a quote in CSV, where it is not doubled.", "CHAR")
     encoding: str | None = option(None, _encoding, "The input's encoding. Default: UTF-8.", "NAME")
     skip_bad_rows: bool = option(False, bool, "Count and skip rows that cannot be read, where one would stop the run.")
@@ -256,12 +264,20 @@ class FeatureOptions(Options):
 
     ngrams: int = option(2, int, "Longest word n-gram; 0 for none.", "N", (0, 8))
     char_ngrams: str = option(
-        "auto", _character_range, "Lengths of character n-grams, or 0. auto: 3-5 where they help.", "RANGE"
+        "auto",
+        _character_range,
+        "Lengths of character n-grams, or 0. auto is 3-5 for up to 8 MiB of text, or where many words are rare.",
+        "RANGE",
     )
     term_value: str = option(
-        "auto", ("auto", "presence", "count", "log"), "What a feature's repeats in a row count for."
+        "auto",
+        ("auto", "presence", "count", "log"),
+        "What a feature's repeats in a row count for. auto is log for a tree, or for three or more classes and up to "
+        "8 MiB of text; else presence.",
     )
-    text_edges: bool | None = option(None, bool, "Add features for a text's first and last words. Default: decide.")
+    text_edges: bool | None = option(
+        None, bool, "Add features for a text's first and last words. Default: on, with the usual n-grams."
+    )
     normalize: bool = option(True, bool, "Scale each row's n-grams to length 1.")
 
     @property
@@ -277,15 +293,26 @@ class RecipeOptions(FeatureOptions):
     """All that decides which model a set of rows gives. None and auto leave an option to the rows."""
 
     idf: str = option(
-        "auto", ("auto", "smooth", "sqrt", "plain", "none"), "sqrt: the root of smooth. plain: log(n / df)."
+        "auto",
+        ("auto", "smooth", "sqrt", "plain", "none"),
+        "How much less common features count. plain is ln(n / df), smooth adds 1, and sqrt is its root. "
+        "auto is sqrt, or smooth for a tree.",
     )
     supervised_weight: bool = option(True, bool, "Weigh features by how unevenly the classes use them.")
     char_weight: float = option(0.4, float, "Weight of character n-grams beside words.", "X", (0, 100))
     ngram_weight: float | None = option(
-        None, float, "Weight of word n-grams beside words. Default: decide.", "X", (0, 100)
+        None,
+        float,
+        "Weight of word n-grams beside words. Default: 0.85 for two classes, 0.7 for more, 0.5 for a tree.",
+        "X",
+        (0, 100),
     )
     vector_weight: float | None = option(
-        None, float, "Length of the mean vector; the n-grams have 1. Default: decide.", "X", (0.001, 100)
+        None,
+        float,
+        "Length of the mean vector; the n-grams have 1. Default: from 1.5 for little text down to 0.15.",
+        "X",
+        (0.001, 100),
     )
     min_df: int = option(1, int, "Drop features found in fewer rows.", "N", (1, math.inf))
     max_features: int | None = option(
@@ -297,7 +324,7 @@ class RecipeOptions(FeatureOptions):
     loss: str = option(
         "logistic",
         ("logistic", "hinge", "squared-hinge", "perceptron", "squared"),
-        "squared predicts a number. A tree has squared-hinge.",
+        "What training minimizes. With squared, the model predicts a number. A tree has squared-hinge.",
     )
     cost: float = option(1.0, float, "The margin that the hinge loss asks for.", "X", (0, 1e6))
     multi_label: bool | None = option(None, bool, "Whether a row may have several labels, joined by commas.")
@@ -305,20 +332,34 @@ class RecipeOptions(FeatureOptions):
         False, bool, "A label is the probability of the class 1, or one for each class: in columns, or a JSON object."
     )
     tree: bool | None = option(None, bool, "Arrange the labels in a tree. Default: where there are over 300.")
-    one_vs_rest: bool | None = option(None, bool, "Train each class against the rest, not a softmax. Default: decide.")
+    one_vs_rest: bool | None = option(
+        None, bool, "Train each class against the rest, not a softmax. Default: only where the loss needs it."
+    )
     dropout: float | None = option(
-        None, float, "Share of n-grams that each step leaves out. Default: decide.", "X", (0, 0.9)
+        None,
+        float,
+        "Share of n-grams that each step leaves out. Default: 0.3 below 100,000 rows, without a penalty or a tree.",
+        "X",
+        (0, 0.9),
     )
     l2: float = option(0.0, float, "L2 penalty.", "X", (0, math.inf))
     l1: float = option(0.0, float, "L1 penalty; gives true zeros.", "X", (0, math.inf))
     intercept: bool = option(True, bool, "Learn a bias.")
-    class_weight: Any = option(None, _class_weights, "balanced, none, or LABEL=WEIGHT,LABEL=WEIGHT.", "WEIGHTS")
+    class_weight: Any = option(
+        None, _class_weights, "Multiply each class's odds: balanced, none, or LABEL=WEIGHT,LABEL=WEIGHT.", "WEIGHTS"
+    )
 
     epochs: int | None = option(
-        None, int, "Passes over the rows. Default: 4, more on small data, fewer where rows repeat.", "N", (1, 1 << 30)
+        None, int, "Passes over the rows. Default: 4, and up to 30 where labels have few texts.", "N", (1, 1 << 30)
     )
-    learning_rate: float | None = option(None, float, "The first rate. Default: suits the loss.", "X", (0, math.inf))
-    decay: str = option("linear", ("linear", "constant"), "linear falls to 0 at the last step.")
+    learning_rate: float | None = option(
+        None,
+        float,
+        "The first rate. Default: 1.4 for a softmax and 2.8 for a sigmoid, more on small data; less for other losses.",
+        "X",
+        (0, math.inf),
+    )
+    decay: str = option("linear", ("linear", "constant"), "How the rate changes. linear falls to 0 at the last step.")
     bias_rate: float = option(0.02, float, "The bias's share of the rate.", "X", (0, 1e6))
     shuffle: bool = option(True, bool, "Visit the rows in a new random order each epoch.")
     calibrate: bool = option(True, bool, "Let held-out rows fit the probabilities.")
@@ -385,7 +426,9 @@ class ColumnOptions(Options):
 class SourceOptions(Options):
     """What training reads besides the text and the label."""
 
-    vectors: Any = option(None, anything, "An index, a vector file, or a name such as glove.6B.300d.", "V")
+    vectors: Any = option(
+        None, anything, "Add word vectors: an index, a vector file, or a name such as glove.6B.300d.", "V"
+    )
     encoder: Any = option(
         None, os.fspath, "A sentence-transformers model, by name or folder, whose embedding joins the features.", "NAME"
     )

@@ -97,6 +97,12 @@ def test_every_command_has_examples_that_run(shell):
         shell(script)
 
 
+def test_a_long_help_starts_with_few_options():
+    for command in commands().values():
+        first = cli(command.name, "--help").out.partition("\nOptions:\n")[2].partition("\n\n")[0]
+        assert 0 < len(re.findall(r"^  -", first, re.MULTILINE)) <= 18
+
+
 def test_the_reference_is_current():
     assert (ROOT / "docs/reference.md").read_text() == reference(), "run python -m tests.reference"
     assert (ROOT / "streamlr/keywords.py").read_text() == keywords(), "run python -m tests.reference"

@@ -12,7 +12,10 @@ import numpy as np
 import pytest
 
 import streamlr
+from streamlr.training import recipe
 from streamlr.training.finishing import shrinking
+from streamlr.training.packing import scales
+from streamlr.training.sgd import learner
 from tests import encoders
 from tests.support import index_of, model_bytes, peak_mebibytes, write
 
@@ -67,8 +70,8 @@ KINDS = {
 VARIANTS = [
     set(),
     {"vectors", "continued", "columns"},
-    {"vectors", "small"},
-    {"continued", "small"},
+    {"vectors", "small", "shortcuts"},
+    {"continued", "small", "shortcuts"},
     {"columns", "small"},
     {"encoder", "continued"},
 ]
@@ -171,6 +174,10 @@ def case(request, vectors, monkeypatch):
     if "encoder" in variant:
         encoders.stand_in(monkeypatch)
         options["encoder"] = "toy"
+    if "shortcuts" in variant:  # which only more text or more labels would get
+        monkeypatch.setattr(scales, "_TEXT_BYTES_FOR_MANY", 0)
+        monkeypatch.setattr(recipe, "_ENOUGH_BYTES", 0)
+        monkeypatch.setattr(learner, "_MANY_OUTPUTS", 2)
     if "small" in variant:
         options["max_size"] = "60K"
     return Case(KINDS[name], options, "continued" in variant)

@@ -12,6 +12,7 @@ import click
 from streamlr.errors import StreamlrError, describe
 from streamlr.system import progress
 from streamlr.system.outputs import discard_output
+lazy from streamlr.cli.sections import in_sections
 
 INTERRUPTED = 130
 
@@ -49,6 +50,12 @@ class _ClosedPipeError(Exception):
 
 
 class Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = [one for one in self.get_params(ctx) if isinstance(one, click.Option)]
+        for title, own in in_sections(options).items():
+            with formatter.section(title):
+                formatter.write_dl([record for one in own if (record := one.get_help_record(ctx))])
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)

@@ -16,9 +16,14 @@ def _held_out_lines(facts: dict[str, Any]) -> list[str]:
     if labels and {"accuracy", "held_out_rows"} <= training.keys():
         totals = training.get("label_weights", training["label_rows"])
         most, commonest = max(zip(totals, labels, strict=True))
+        rows = training["held_out_rows"]
+        title = (
+            f"Cross-validated accuracy on {rows:,} different texts"
+            if "folds" in training
+            else f"Accuracy on {rows:,} held-out rows"
+        )
         lines.append(
-            f"Accuracy on {training['held_out_rows']:,} held-out rows: {training['accuracy']:.1%}; "
-            f"always guessing {commonest} gives {most / sum(totals):.1%}."
+            f"{title}: {training['accuracy']:.1%}; always guessing {commonest} gives {most / sum(totals):.1%}."
         )
     if "agreement" in training:
         rows, agreement = training["held_out_rows"], training["agreement"]

@@ -27,6 +27,7 @@ class Training(NamedTuple):
     calibration_rows: int = 0
     # Of held-out rows, where there were any.
     held_out_rows: int | None = None
+    folds: int | None = None  # where they came from cross-validation, and the model was then trained on them too
     confidence: float | None = None
     accuracy: float | None = None
     agreement: float | None = None  # with a teacher, on the likeliest label
@@ -69,7 +70,13 @@ class Training(NamedTuple):
             *shares,
             *weights,
         ]
-        optional = (training.unknown_rate, training.held_out_rows, training.confidence, training.accuracy)
+        optional = (
+            training.unknown_rate,
+            training.held_out_rows,
+            training.folds,
+            training.confidence,
+            training.accuracy,
+        )
         sizes = (training.agreement, training.total_weight, training.row_weight, training.cutoff)
         numbers += [number for number in (*optional, *sizes) if number is not None]
         numbers += [entry[name] for entry in training.history for name in ("epoch", "train_loss", *training.history[0])]

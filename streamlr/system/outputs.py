@@ -62,10 +62,10 @@ def sync_folder(folder: str) -> None:
             os.close(descriptor)
 
 
-def start_syncing(file: BinaryIO) -> None:
-    """Have Linux send the file to the disk now, so that a later sync has little to wait for."""
+def start_syncing(file: BinaryIO, start: int = 0) -> None:
+    """Have Linux send the file, from this byte on, to the disk now, so that a later sync has little to wait for."""
     with suppress(AttributeError, OSError):
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _claim(stem: str, mode: int, path: str) -> tuple[BinaryIO, str]:

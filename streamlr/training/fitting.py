@@ -125,7 +125,7 @@ def fit_model(
     seen = None
     if held_out and len(recurring.numbers):
         seen = _scored(job, recipe, fit, store, recurring.thinned(most_scored_rows(job.head, recipe)))
-    training = fit.training._replace(cutoff=recorded_cutoff)
+    training = fit.training._replace(cutoff=recorded_cutoff, folds=len(extra_folds) or None)
     head, training = calibrated(job, recipe, training, Scored.joined(held_out) if held_out else None, seen)
     if job.is_taught and not (validation and validation.corpus is not job.corpus):
         training = training._replace(accuracy=None, positive=None)

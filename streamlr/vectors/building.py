@@ -12,6 +12,7 @@ from streamlr._kernels.text.words import are_claimed, claim_slots, empty_slots
 from streamlr.errors import DataError, note
 from streamlr.reading.streams import Stream
 from streamlr.system.kinds import PathName
+from streamlr.system.outputs import start_syncing
 from streamlr.system.parallel import ordered_map
 from streamlr.system.progress import progress
 from streamlr.system.sections import SectionWriter
@@ -19,7 +20,7 @@ from streamlr.system.spill import Spill
 from streamlr.vectors.files import VectorFile, WordChunk, open_vector_file
 from streamlr.vectors.tokens import WordHashes, claim_all, token_slots
 
-_PIECE_BYTES = 1 << 20
+_PIECE_BYTES, _UNSYNCED_BYTES = 1 << 20, 16 << 20
 
 
 class _ExactTable:
@@ -92,6 +93,7 @@ def write_index(
 
     def matrix(vectors: VectorFile, stream: Stream) -> Iterator[np.ndarray]:
         nonlocal rows_read
+        synced = 0
         word_edges.append(np.array([written := 0]))
         with progress("indexing", stream.file_bytes if stream.is_plain else None) as advance:
             for words, values, hashes in ordered_map(parse, vectors.chunks(), threads):
@@ -105,6 +107,9 @@ def write_index(
                 rows_read += len(words)
                 yield values if is_new.all() else values[is_new]
                 advance(stream.advance())
+                if (size := exact.size * values[:1].nbytes) > synced + _UNSYNCED_BYTES:
+                    start_syncing(file, synced)
+                    synced = size
         if not rows_read:
             raise DataError(f"{stream.name} has no vectors")
 

@@ -16,8 +16,9 @@ import pytest
 import streamlr
 from streamlr.sklearn import MeanVectorizer
 from streamlr.training.finishing import shrinking
-from tests.support import ROWS, TEXTS, cli, index_of, model_bytes, scoring_bytes, write
+from tests.support import ROOT, ROWS, TEXTS, cli, index_of, model_bytes, scoring_bytes, write
 
+STORED = ROOT / "tests/stored"
 LABELS, X = (list(column) for column in zip(*ROWS, strict=True))
 
 
@@ -136,3 +137,16 @@ def test_a_pickle_never_follows_a_replaced_index_and_a_folded_model_needs_none(g
         pickle.loads(pickled_vectorizer)
     os.unlink(path)
     assert pickle.loads(pickled_model).predict(TEXTS) == model.predict(TEXTS)
+
+
+@pytest.mark.parametrize("name", [path.name for path in sorted(STORED.glob("v2.*.model")) if "dense" not in path.name])
+def test_one_text_gets_the_answers_that_it_gets_in_a_list(name):
+    model = streamlr.load(STORED / name, STORED / "v2.idx")
+    texts = ["", "unknown", "w1 t0x1 t0x1 w2", "t1x3 w5 t3x0 great", "\ud800 great", "great " * 1000]
+    retires = len(model.labels) > 2
+    for some in (model, *([model.relabel({model.labels[0]: None})] if retires else [])):
+        assert list(map(some.predict, texts)) == some.predict(texts)
+        if some.labels:
+            assert [some.predict_proba(text).tolist() for text in texts] == some.predict_proba(texts).tolist()
+            for count in (1, 3, 40):
+                assert [some.top(text, count) for text in texts] == some.top(texts, count)

@@ -123,3 +123,10 @@ def test_folded_scores_equal_unfolded_ones_and_the_twin(
     )
     for model in (folded, unfolded):
         np.testing.assert_allclose(model.scorer.scores(Column.of(rows)), expected, atol=2e-5)
+
+
+def test_counts_stay_exact_while_the_counter_grows():
+    keys = np.random.default_rng(0).integers(1 << 19, size=1 << 20, dtype=np.uint32)
+    (counter := KeyCounter(1 << 20)).add(keys)
+    found, counts = counter.most_common(1 << 20)
+    assert np.array_equal(np.bincount(found, counts), np.bincount(keys))

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import streamlr
+from streamlr.display.training import training_summary
 from tests.support import (
     ROWS,
     TEST_ROWS,
@@ -103,3 +104,8 @@ def test_the_audit_of_a_frame_keeps_its_index_and_types():
     found = streamlr.audit(frame, keep=["day", "price"], **WORDS).to_frame()
     assert "row7" in found.index[:3] and found.suggested.dtype == frame.label.dtype
     pd.testing.assert_frame_equal(found[["label", "day", "price"]], frame.loc[found.index, ["label", "day", "price"]])
+
+
+def test_the_summary_says_where_its_accuracy_comes_from():
+    assert "Cross-validated accuracy on" in training_summary(streamlr.train(ROWS).describe())
+    assert "Accuracy on 200 held-out rows" in training_summary(streamlr.train(ROWS, valid=TEST_ROWS).describe())

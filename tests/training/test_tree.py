@@ -11,6 +11,7 @@ import streamlr
 from streamlr._kernels.base.columns import Column
 from streamlr.model.label_tree import MOST_CHILDREN, LabelTree
 from streamlr.model.scorers.tree import SHARPNESS
+from streamlr.model.weights import tree as tree_weights
 from streamlr.training import problem
 from streamlr.training.packing import blocks, dealing
 from streamlr.training.tree import nodes
@@ -183,3 +184,12 @@ def test_a_flat_model_is_never_starved_of_features():
     path = write("rows.tsv", [(f"c{number % 4000}", f"w{chance.random()}") for number in range(12_000)])
     assert "--memory" in cli("train", path, "--no-tree", "-o", "m", status=2).err
     assert streamlr.train(ROWS[:1000], loss="hinge", epochs=1, calibrate=False, **WORDS).describe()["scorer"] == "flat"
+
+
+def test_the_strongest_features_do_not_depend_on_the_size_of_a_run(monkeypatch):
+    store = streamlr.train(topic_rows(600, 40), tree=True).scorer.store
+    slots, wanted = store.slots(), np.array([30, 7, 12])
+    pulls = store.of_nodes(slots, wanted).scaled
+    monkeypatch.setattr(tree_weights, "_RUN_ENTRIES", 50)
+    found = [[pull for _, pull in side] for side in store.strongest(slots, wanted, 5)]
+    np.testing.assert_array_equal(found, -np.sort(-pulls, axis=0)[:5].T)

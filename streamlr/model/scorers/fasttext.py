@@ -22,7 +22,7 @@ lazy from streamlr.vectors.index import Vectors
 END_OF_LINE = b"</s>"
 _SECTIONS = ("entries", "kept_buckets", "children", "output_matrix", "input_rows")
 # Bytes of recent words. A word with character n-grams costs far more to look up, and a wide model's words are larger.
-_PLAIN_CACHE, _SMALLEST_CACHE, _LARGEST_CACHE = 8 << 20, 64 << 20, 256 << 20
+_PLAIN_CACHE, _SMALLEST_CACHE, _LARGEST_CACHE = 4 << 20, 64 << 20, 256 << 20
 _LISTED_WORDS = 100_000  # the commonest
 
 

@@ -14,7 +14,7 @@ from streamlr.system.sections import Sections, expect_finite
 CODE_BITS, SIZES = 8, 128  # as in entries.pxd
 LEVELS = weight_levels()
 _ROOM = 1.1  # slots for each feature
-_RUN_SLOTS = 1 << 12
+_RUN_ENTRIES = 1 << 18
 
 
 class TreeStore(WeightStore):
@@ -56,11 +56,11 @@ class TreeStore(WeightStore):
 
     def entry_runs(self, slots: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """These slots' entries, a few slots at a time, each after its slot's place among them."""
-        for first in range(0, len(slots), _RUN_SLOTS):
-            some = slots[first : first + _RUN_SLOTS]
-            starts = self.table.slots[some, 2].astype(np.int64)
-            counts = self.table.slots[some + 1, 2] - starts
-            yield np.repeat(first + np.arange(len(some)), counts), self.entries[ranges(starts, counts)]
+        starts = self.table.slots[slots, 2].astype(np.int64)
+        counts = self.table.slots[slots + 1, 2] - starts
+        cuts = np.flatnonzero(np.diff(np.cumsum(counts) // _RUN_ENTRIES)) + 1
+        for some in np.split(np.arange(len(slots)), cuts):
+            yield np.repeat(some, counts[some]), self.entries[ranges(starts[some], counts[some])]
 
     def weight_runs(self, slots: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """The same, with each entry as its node, and its weight times the scale."""
@@ -89,18 +89,21 @@ class TreeStore(WeightStore):
 
     def strongest(self, slots: np.ndarray, wanted: np.ndarray, count: int) -> list[list[tuple[int, float]]]:
         """For each of these nodes, the keys among these slots that add most to it, with what they add."""
-        is_wanted = np.zeros(self.outputs, bool)
-        keys = self.keys_at(slots)
-        is_wanted[wanted] = True
-        pieces = [(np.empty(0, np.uint32), np.empty(0, np.uint32), np.empty(0, np.float32))]
-        for places, nodes, scaled in self.weight_runs(slots):
-            counts = is_wanted[nodes] & (scaled > 0)
-            pieces.append((keys[places[counts]], nodes[counts], scaled[counts]))
-        keys, nodes, pulls = map(np.concatenate, zip(*pieces, strict=True))
-        order = np.argsort(nodes.astype(np.uint64) << 32 | ~pulls.view(np.uint32), kind="stable")
-        starts, stops = np.searchsorted(nodes[order], [wanted, wanted + 1]).tolist()
-        best = (order[start:stop][:count] for start, stop in zip(starts, stops, strict=True))
-        return [list(zip(keys[some].tolist(), pulls[some].tolist(), strict=True)) for some in best]
+        floors = np.full(self.outputs, np.inf, np.float32)  # what a pull must pass to be among a node's best so far
+        floors[wanted] = 0
+        slot_keys = self.keys_at(slots)
+        keys, nodes, pulls = np.empty(0, np.uint32), np.empty(0, np.uint32), np.empty(0, np.float32)
+        for places, own_nodes, scaled in self.weight_runs(slots):
+            counts = scaled > floors[own_nodes]
+            keys = np.append(keys, slot_keys[places[counts]])
+            nodes, pulls = np.append(nodes, own_nodes[counts]), np.append(pulls, scaled[counts])
+            order = np.argsort(nodes.astype(np.uint64) << 32 | ~pulls.view(np.uint32), kind="stable")
+            ranks = np.arange(len(order)) - np.searchsorted(nodes[order], nodes[order])
+            last, best = order[ranks == count - 1], order[ranks < count]
+            floors[nodes[last]] = pulls[last]
+            keys, nodes, pulls = keys[best], nodes[best], pulls[best]
+        runs = map(slice, *np.searchsorted(nodes, [wanted, wanted + 1]).tolist(), strict=True)
+        return [list(zip(keys[run].tolist(), pulls[run].tolist(), strict=True)) for run in runs]
 
     def nonzero_weights(self) -> int:
         return len(self.entries) - 1

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.stats import entropy
 from sklearn.feature_extraction.text import CountVectorizer
 
 import streamlr
@@ -31,3 +32,23 @@ def test_plain_tf_idf_and_the_minimum_frequency():
     frequency = counter.fit_transform(text for _, text in TOPICS).sum(axis=0).A1
     expected = {twins.ngram_key([word]): np.log(len(TOPICS) / frequency[i]) for word, i in counter.vocabulary_.items()}
     assert dict(zip(keys.tolist(), found.tolist(), strict=True)) == pytest.approx(expected)
+
+
+def test_many_classes_drop_the_ngrams_of_one_text_but_no_word():
+    rows = topic_rows(4000, vocabulary=10_000)
+    full, lean, repeated = (
+        twins.ngram_weights(streamlr.train(some, char_ngrams=0, exact_weights=True, max_features=limit))[0]
+        for some, limit in ((rows, 10**6), (rows, None), (rows * 3, None))
+    )
+    dropped = np.setdiff1d(full, lean)
+    assert len(dropped) > len(full) / 2
+    assert (dropped >> 31).all()
+    assert set(repeated.tolist()) == set(lean.tolist())
+
+
+def test_the_supervised_weight_is_a_root_of_the_divergence():
+    counts = np.random.default_rng(0).poisson(0.7, (50, 5)).astype(np.uint32)
+    classes, sizes = np.array([0, 2, 3, 4]), np.array([1.0, 2, 3, 4])
+    shares = counts[:, classes] / (2 * sizes / 10) + 1.5
+    expected = np.maximum(entropy(shares, np.ones(4), axis=1), 1e-8) ** 0.5
+    np.testing.assert_allclose(scales.supervised_weights(counts, 2, classes, sizes), expected, rtol=1e-6)

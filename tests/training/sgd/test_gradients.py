@@ -331,3 +331,20 @@ def test_the_worked_step():
         gradients.append((start - problem.after(1, 1))[:, 0])
     assert round(np.mean(losses), 4) == 0.7975
     assert np.mean(gradients, axis=0).round(4).tolist() == [0.2044, -0.0417, 0.1709, 0]
+
+
+@settings(max_examples=5)
+@given(data=st.data())
+def test_rounded_steps_follow_the_gradient_on_average(each_path, indexes, data):
+    exact = data.draw(problems("19 classes", indexes, 1))
+    exact = replace(exact, batch=replace(exact.batch, weights=np.array([0.25])))  # so that most steps are small
+    rounded = replace(exact, recipe=replace(exact.recipe, shuffle=True))
+
+    def step_of_the_bias(problem, seed):
+        learner = problem.learner(problem.parameters * 4)
+        learner.learn([problem.packed], 1, (0.125, 0.125), seed)
+        return (learner.bias - np.float32(problem.parameters[-1] * 4)) / 0.125
+
+    steps = np.array([step_of_the_bias(rounded, seed) for seed in range(400)])
+    assert np.mean(steps == 0) > 0.1
+    np.testing.assert_allclose(steps.mean(axis=0), step_of_the_bias(exact, 0), atol=0.003)

@@ -3,6 +3,9 @@
 from cpython.buffer cimport PyBuffer_FillInfo
 from libc.stdlib cimport free
 
+import mmap
+from contextlib import suppress
+
 import numpy as np
 
 cdef extern from *:
@@ -59,8 +62,14 @@ def share_one_heap():
 
 
 def lookup_memory(Py_ssize_t floats):
-    """Zeros for random access: on whole huge pages, if they are many and the system has such pages."""
+    """Zeros for random access. Many lie on whole huge pages if the system has such, and go back to it when freed."""
     if floats < 1 << 17:
         return np.zeros(floats, np.float32)
-    memory = np.zeros(floats + (1 << 20), np.float32)  # from 4 MiB up, NumPy asks for huge pages
+    try:
+        pages = mmap.mmap(-1, 4 * floats + (4 << 20), mmap.MAP_PRIVATE)
+    except OSError:
+        raise MemoryError from None
+    with suppress(AttributeError, OSError):
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    memory = np.frombuffer(pages, np.float32)
     return memory[-memory.ctypes.data % (1 << 21) // 4:][:floats]

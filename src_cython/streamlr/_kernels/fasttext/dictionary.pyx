@@ -45,7 +45,7 @@ cdef class Dictionary:
         if count <= d.words or count >= 1 << 30 or entries.shape[0] >= UINT32_MAX:
             raise ValueError("its dictionary is malformed")
         cdef uint32_t[::1] starts = np.zeros(count + 1, np.uint32)
-        cdef uint32_t[::1] slots = np.zeros(_power_of_two(2 * count), np.uint32)
+        cdef uint32_t[::1] slots = np.zeros(_power_of_two(count + count // 2), np.uint32)
         self._arrays += [starts, slots]
         d.bytes, d.starts, d.slots, d.slot_mask = &entries[0], &starts[0], &slots[0], slots.shape[0] - 1
         cdef uint32_t[::1] hashes = np.zeros(count + 1, np.uint32)
