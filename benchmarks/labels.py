@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from itertools import batched, islice
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +31,23 @@ def _precisions(answers: Path, test: Path) -> list[str]:
     return [f"{100 * np.mean([len(true.intersection(best[:k])) / k for best, true in rows]):.1f}" for k in (1, 5)]
 
 
+def _cut_short(data: Path, work: Path) -> None:
+    """tibsid's texts in pieces of twelve words, which stand for many short titles. Three of each text are for tests."""
+    for part, most in (("train", None), ("test", 3)):
+        with open(work / f"pieces.{part}.tsv", "w") as file:
+            for labels, text in read_rows(data / f"tibsid.{part}.tsv"):
+                pieces = islice(batched(text.split(), 12, strict=False), most)
+                file.writelines(f"{labels}\t{' '.join(words)}\n" for words in pieces)
+
+
 def _beside_peers(name: str, data: Path, work: Path) -> list[list[Any]]:
+    programs = ["streamlr", "Omikuji", "napkinXC"]
+    if name == "pieces":
+        _cut_short(data, work)
+        data, programs = work, programs[:2]
     train, test, output = data / f"{name}.train.tsv", data / f"{name}.test.tsv", work / "output"
     rows = []
-    for program in ("streamlr", "Omikuji", "napkinXC"):
+    for program in programs:
         model = work / f"{name}.{program}"
         shutil.rmtree(model, ignore_errors=True)
         commands = [*_PEER, program, "train", model, train], [*_PEER, program, "predict", model, test]
@@ -79,10 +93,10 @@ def _separable(rows: int, labels: int, work: Path) -> list[Any]:
 
 def main() -> None:
     parser = measuring.arguments(__doc__)
-    parser.add_argument("--only", choices=["cooking", "tibsid", "separable"])
+    parser.add_argument("--only", choices=["cooking", "tibsid", "pieces", "separable"])
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
-    if names := [name for name in ("cooking", "tibsid") if options.only in (None, name)]:
+    if names := [name for name in ("cooking", "tibsid", "pieces") if options.only in (None, name)]:
         rows = [row for name in names for row in _beside_peers(name, options.data, options.work)]
         heading = "Set", "Program", "P@1", "P@5", "Training, s", "MiB", "Model, MB", "Top five, s"
         print(measuring.setting(peers=["omikuji", "napkinxc"]), measuring.markdown([heading, *rows]), sep="\n\n")

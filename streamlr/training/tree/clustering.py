@@ -16,7 +16,7 @@ from streamlr.training.recipe import Recipe
 from streamlr.training.seeds import Use, seed_for
 
 _SHARE_OF_MEMORY, _TERM_BYTES = 0.3, 8
-_NARROWEST, _WIDEST = 16, 256  # sketch
+_NARROWEST, _WIDEST = 16, 512  # sketch
 _ROUNDS = 6
 _SELF_DISCOUNT = 0.7
 

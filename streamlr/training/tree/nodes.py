@@ -24,6 +24,7 @@ from streamlr.training.sgd.training_set import TrainingSet
 from streamlr.training.tree.old_nodes import OldNodes
 
 LEAST_WEIGHT = 0.14
+_USUAL_TEXTS, _RATE_POWER, _HIGHEST_RATE = 2000, -0.18, 1.6  # a node's rate, as a multiple of the usual one
 _TABLES_SHARE = 0.5  # of --memory, for the nodes that train at one time
 
 
@@ -122,6 +123,11 @@ class NodeTrainer:
         self._scratch.renumbering.clear()
         return self._scratch.renumbering
 
+    def _rate_for(self, rows: int) -> float:
+        """Few rows need long steps to be learned, and with many, long steps only add noise."""
+        texts = rows / max(1, self._job.census.repeats)
+        return self._rate * min((texts / _USUAL_TEXTS) ** _RATE_POWER, 1 if self._old else _HIGHEST_RATE)
+
     def train(self, task: Task) -> Trained:
         recipe, nodes = self._recipe, task.nodes
         renumbering, ancestors = self._renumbering(), self._ancestors[task.level]
@@ -138,7 +144,7 @@ class NodeTrainer:
             losses = np.zeros(recipe.epochs)
             if rows.rows:
                 seed = seed_for(recipe.seed, Use.NODE, nodes[0])
-                history = run_epochs(learner, rows, self._rate, seed, lambda _: self._job.interrupt())
+                history = run_epochs(learner, rows, self._rate_for(rows.rows), seed, lambda _: self._job.interrupt())
                 losses += [entry["train_loss"] * rows.rows for entry in history]
             learner.table[:, 1 + frozen], learner.dense[frozen], learner.bias[frozen] = before
             pairs = strong_weights(learner.table, features, nodes[0], LEAST_WEIGHT)
