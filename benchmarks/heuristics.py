@@ -104,7 +104,7 @@ HEURISTICS = [
     Heuristic("The bend and the lead", goemotions, switch=patch.object(MultiLabel, "shape_steps", {})),
     Heuristic("Thresholds for F1", goemotions, switch=patch.object(thresholds, "_for_f1", _usual_thresholds)),
     Heuristic("Clustering the labels", trees, switch=patch.object(growing, "clustered", lambda *given: given[2])),
-    Heuristic("A rate for each node", trees, switch=patch.object(nodes, "_RATE_POWER", 0)),
+    Heuristic("A rate for each node", trees, switch=patch.object(nodes, "_RATE_FACTORS", (1, 1, 1, 1))),
     Heuristic("A tree's own feature weights", trees, switch=patch.object(recipe, "_TREE_DEFAULTS", {"dropout": 0.0})),
     Heuristic("Groups of near copies", laws.copies, switch=patch.object(preparing, "group_copies", _exact_copies)),
     Heuristic(

@@ -255,7 +255,7 @@ def main() -> None:
     parser = measuring.arguments(__doc__)
     parser.add_argument("--generate", action="store_true", help="first fill the data folder with made-up sets")
     parser.add_argument("--only", default="", help="a regular expression for the jobs to run")
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
     if not options.fasttext:
         parser.error("fastText's program is not on the PATH; see --fasttext")

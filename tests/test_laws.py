@@ -355,7 +355,8 @@ def test_small_steps(case):
     for start in range(0, len(stream), 10):
         model = case.train(stream[start : start + 10], init=model)
     assert case.error(model, test) < limit
-    assert model.describe()["features"] > 0.9 * first.describe()["features"]
+    share = 0.8 if "tree" in case.options else 0.9  # a tree that outgrows its size drops a whole code of weights
+    assert model.describe()["features"] > share * first.describe()["features"]
 
 
 @matrix()

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from streamlr._kernels.reading.files import read_pieces, write_pieces
+from streamlr._kernels.reading.files import read_pieces
 from streamlr.errors import StreamlrError
 from streamlr.system.kinds import PathName
 from streamlr.system.outputs import sync
@@ -96,13 +96,6 @@ class Spill:
                 written = os.pwrite(self._descriptor, data, self.size)
                 data, self.size = data[written:], self.size + written
         return start
-
-    def overwrite(self, array: np.ndarray, offsets: Any, sizes: Any, places: Any) -> None:
-        """The reverse of `gather`."""
-        assert self._descriptor is not None, "it was handed over"
-        pieces = np.array([offsets, sizes, places], np.int64).T
-        with _writing_in(self.folder):
-            write_pieces(self._descriptor, pieces, array.reshape(-1).view(np.uint8))
 
     def read_into(self, out: np.ndarray, offset: int) -> np.ndarray:
         return self.gather(out, [offset], [out.nbytes], [0])

@@ -14,16 +14,15 @@ from streamlr.model.data import Training
 from streamlr.model.features import TextFeatures
 from streamlr.model.scorers.dense_part import DensePart
 from streamlr.options import size_in_bytes
-from streamlr.system.parallel import ordered_map
 from streamlr.training.continuing.start import Continuation, Features
 from streamlr.training.job import Job
 from streamlr.training.limits import feature_limit
 from streamlr.training.packing.blocks import Block
 from streamlr.training.packing.counting import Counter, Counts
-from streamlr.training.packing.dealing import pack_in_order, pack_on_cluster, pack_shuffled
+from streamlr.training.packing.dealing import count_rows, pack_in_order, pack_on_cluster, pack_shuffled
 from streamlr.training.packing.packer import Packer
 from streamlr.training.packing.scales import are_too_rare, plain_scales, supervised_weights, weakest_grams
-from streamlr.training.packing.survey import VectorSurvey, survey_features, survey_vectors
+from streamlr.training.packing.survey import VectorSurvey, drawn, survey_features, survey_vectors
 from streamlr.training.recipe import Recipe, telling_classes
 from streamlr.training.rows.census import Totals
 from streamlr.training.rows.subsets import Subset
@@ -33,6 +32,7 @@ lazy from streamlr.training.packing.fields import survey_fields
 lazy from streamlr.training.rows.cluster import ClusterCorpus
 
 _RATES = {"logistic": 1.4, "hinge": 0.2, "squared-hinge": 0.3, "perceptron": 1.0, "squared": 0.25}
+_SMALLEST_PILOT, _LARGEST_PILOT = 0.06, 0.2  # the share of the rows in which weak n-grams are found beforehand
 _RATE_WITH_ENCODER = 0.3  # whose embeddings are much alike, so that each step moves many rows
 
 
@@ -114,7 +114,7 @@ def _blocks(
 
 
 def _scales(
-    job: Job, recipe: Recipe, features: Features, counts: Counts, totals: Totals
+    job: Job, recipe: Recipe, features: Features, counts: Counts, totals: Totals, drops_weak_grams: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The features' frequencies, and their scales."""
     census, earlier, keys = job.census, job.start.totals, features.keys
@@ -131,11 +131,27 @@ def _scales(
         classes = telling_classes(np.where(sizes > 0, totals.plus(earlier).label_rows, 0))
         if len(classes) > 1:
             scales *= supervised_weights(counts.by_class, census.resolution * repeats, classes, sizes[classes])
-        if len(classes) == 2 and recipe.max_features is None and not recipe.char_range[0]:
+        if len(classes) == 2 and drops_weak_grams:
             scales[weakest_grams(keys, frequencies * scales**2)] = 0
     if recipe.tree:  # a flat model drops few features, and a new label needs its own
         scales[job.start.presumed_dropped(features, frequencies)] = 0
     return frequencies, scales.astype(np.float32)
+
+
+def _has_weak_grams(recipe: Recipe) -> bool:
+    return recipe.supervised_weight and recipe.max_features is None and not recipe.char_range[0]
+
+
+def _without_weak_grams(job: Job, recipe: Recipe, sample: Subset, packer: Packer, features: Features) -> Features:
+    """By their counts in a sample, so that they are never packed, and the table of the others fits the CPU's cache."""
+    counter = _counter(job, recipe, len(features.keys))
+    count_rows(job.corpus, sample, packer, counter)
+    repeats = job.census.repeats * sample.expected_rows / job.corpus.rows
+    of_sample = replace(job, census=job.census._replace(repeats=repeats))
+    totals = Totals.of(job.corpus, sample, len(job.head.labels))
+    frequencies, scales = _scales(of_sample, replace(recipe, min_df=1), features, counter.total(), totals, True)
+    stays = (scales > 0) | (frequencies == 0) | (features.frequencies > 0)
+    return Features(features.keys[stays], features.slots, features.frequencies[stays])
 
 
 def _scale_fields(
@@ -185,23 +201,6 @@ def _first_rate(job: Job, recipe: Recipe, lengths: list[float]) -> float:
     return min(rate, 0.5 / recipe.l2) if recipe.l2 else rate
 
 
-def _without_unused_features(problem: Problem, threads: int | None) -> Problem:
-    """Where many features have no scale, the table of the others fits the CPU's cache, and epochs read less."""
-    keys, slots, old_frequencies = problem.features
-    is_used = (problem.scales > 0) | (old_frequencies > 0)
-    if not problem.frequencies[~is_used].any():
-        return problem
-    new_numbers = np.cumsum(is_used, dtype=np.uint32) * is_used
-    list(ordered_map(lambda block: block.renumber(new_numbers), problem.blocks, threads))
-    return problem._replace(
-        packer=replace(problem.packer, keys=keys[is_used]),
-        features=Features(keys[is_used], slots, old_frequencies[is_used]),
-        frequencies=problem.frequencies[is_used],
-        scales=problem.scales[is_used],
-        examples=problem.examples[is_used],
-    )
-
-
 def _packed_problem(job: Job, recipe: Recipe, subset: Subset, rests: list[Subset]) -> tuple[Problem, list[list[Block]]]:
     """With the blocks of each rest. The counts by class are as large as the weights, and end before those are made."""
     totals = Totals.of(job.corpus, subset, len(job.head.labels))
@@ -212,11 +211,17 @@ def _packed_problem(job: Job, recipe: Recipe, subset: Subset, rests: list[Subset
     job.interrupt()
     features = job.start.features(found.keys, limit)
     packer = _packer(job, recipe, text_features, features.keys, vectors)
+    drops_weak_grams = _has_weak_grams(recipe)
+    is_large = found.share < _LARGEST_PILOT and not (rests or job.corpus.run.scheduler)
+    if drops_weak_grams and is_large and job.head.outputs == 1:
+        pilot = drawn(job, recipe, subset, max(found.share, _SMALLEST_PILOT))
+        features, drops_weak_grams = _without_weak_grams(job, recipe, pilot, packer, features), False
+        packer = replace(packer, keys=features.keys)
     counter = _counter(job, recipe, len(features.keys))
     size = totals.rows * packer.row_bytes(found.per_row)
     blocks, *rest_blocks = _blocks(job, recipe, subset, rests, packer, counter, size)
     counts = counter.total()
-    frequencies, scales = _scales(job, recipe, features, counts, totals)
+    frequencies, scales = _scales(job, recipe, features, counts, totals, drops_weak_grams)
     is_field = text_features.are_fields(features.keys)
     field_length = _scale_fields(job, fields, features.keys, frequencies, scales, totals) if fields else 0
     sparse_length = 1.0 if len(scales) else 0.0
@@ -236,7 +241,7 @@ def _packed_problem(job: Job, recipe: Recipe, subset: Subset, rests: list[Subset
 def _problem_of(job: Job, recipe: Recipe, subset: Subset) -> Problem:
     problem = _packed_problem(job, recipe, subset, [])[0]
     trim_heaps()
-    return problem if job.corpus.run.scheduler else _without_unused_features(problem, job.threads)
+    return problem
 
 
 def _recounted(job: Job, recipe: Recipe, whole: Problem, rest: Subset, blocks: list[Block]) -> Problem:
@@ -244,7 +249,7 @@ def _recounted(job: Job, recipe: Recipe, whole: Problem, rest: Subset, blocks: l
     for block in blocks:
         counter.add_block(*block.read())
     totals = Totals.of(job.corpus, rest, len(job.head.labels))
-    frequencies, scales = _scales(job, recipe, whole.features, counter.total(), totals)
+    frequencies, scales = _scales(job, recipe, whole.features, counter.total(), totals, _has_weak_grams(recipe))
     return whole._replace(blocks=blocks, totals=totals, frequencies=frequencies, scales=scales)
 
 

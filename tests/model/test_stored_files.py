@@ -1,4 +1,4 @@
-"""Both format versions are frozen. The files in stored/ must never be made again: later releases have to read them."""
+"""The format versions are frozen. The files in stored/ must never be made again: later releases have to read them."""
 
 import json
 import re
@@ -12,6 +12,7 @@ from streamlr.heads import HEADS, fasttext
 from streamlr.model.explaining import strongest
 from streamlr.model.scorers import SCORERS
 from streamlr.model.weights import STORES
+from tests import encoders
 from tests.fuzz import fuzz
 from tests.support import ROOT, ROWS, TEST_ROWS, accuracy, cli, index_of, model_bytes, resealed, write
 
@@ -19,6 +20,7 @@ STORED = ROOT / "tests/stored"
 EXPECTED = json.loads((STORED / "v1.expected.json").read_text())
 PREDICTED = json.loads((STORED / "v1.predicted.json").read_text())
 VERSION_2 = json.loads((STORED / "v2.expected.json").read_text())
+VERSION_3 = json.loads((STORED / "v3.expected.json").read_text())
 
 
 def with_evidence(model, texts):
@@ -26,6 +28,32 @@ def with_evidence(model, texts):
     known = np.flatnonzero(~model.scorer.scores_and_blanks(Column.of(texts))[1])
     assert len(known) >= len(texts) - 3 or (len(known) and model.data.recipe.max_size)
     return known
+
+
+@pytest.mark.parametrize("name", VERSION_3["models"])
+def test_a_version_3_model_gives_its_answers(each_path, monkeypatch, name):
+    encoders.stand_in(monkeypatch)
+    model, expected = streamlr.load(STORED / name), VERSION_3["models"][name]
+    answers = model.predict(VERSION_3["rows"])
+    assert answers == (expected["answers"] if model.labels else pytest.approx(expected["answers"]))
+    assert list(map(type, answers)) == list(map(type, expected["answers"]))
+    if model.labels:
+        np.testing.assert_allclose(model.predict_proba(VERSION_3["rows"]), expected["probabilities"], atol=2e-6)
+
+
+@pytest.mark.parametrize("name", ["v3.columns.model", "v3.columns-tree.model", "v3.encoder.model", "v3.retired.model"])
+def test_a_version_3_model_is_explained_and_continued(monkeypatch, name):
+    encoders.stand_in(monkeypatch)
+    old, rows = streamlr.load(STORED / name), VERSION_3["rows"][-3:]
+    assert any(strongest(old, 1).values())
+    labelled = [row | {"label": label} for row, label in zip(rows, old.predict(rows), strict=True)]
+    vectors = STORED / "v3.idx" if old.describe()["vectors"] else None
+    assert streamlr.train(labelled, init=old, vectors=vectors).predict(rows) == old.predict(rows)
+
+
+def test_a_version_3_index_gives_its_vectors(each_path):
+    (vectors := streamlr.Vectors(STORED / "v3.idx")).verify()
+    np.testing.assert_allclose(vectors.mean([row["text"] for row in VERSION_3["rows"]]), VERSION_3["means"], atol=1e-6)
 
 
 @pytest.mark.parametrize("name", [name for name in VERSION_2["models"] if not re.search("fasttext|dense", name)])

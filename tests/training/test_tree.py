@@ -85,7 +85,7 @@ def test_each_node_learns_what_the_twin_does(monkeypatch):
     monkeypatch.setattr(nodes, "shuffle", lambda *_: None)
     monkeypatch.setattr(problem, "pack_shuffled", lambda *given: [dealing.pack_in_order(*given[:2], *given[3:5])])
     monkeypatch.setattr(nodes, "LEAST_WEIGHT", 0.02)
-    monkeypatch.setattr(nodes, "_RATE_POWER", 0)
+    monkeypatch.setattr(nodes, "_RATE_FACTORS", (1, 1, 1, 1))
     rows = topic_rows(400, 50, vocabulary=100)
     steps = {"epochs": 2, "learning_rate": 0.3, "decay": "constant", "bias_rate": 1, "calibrate": False}
     model = streamlr.train(rows, tree=True, ngrams=1, **steps)

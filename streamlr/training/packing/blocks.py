@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlr._kernels.base.buffers import empty_bytes
-from streamlr._kernels.training.rows import renumber_features
 from streamlr._kernels.training.shuffling import deal_rows, derive_seed, row_starts, shuffle
 from streamlr.system.parallel import map_ahead, thread_count
 from streamlr.system.spill import Spill
@@ -52,15 +51,6 @@ class Block:
         """The packed units, and where each row starts."""
         packed = self._packed(pieces := self._pieces())
         return packed, row_starts(packed, pieces[:, 1], pieces[:, 2])
-
-    def renumber(self, new_numbers: np.ndarray) -> None:
-        """Rewrite the rows in place. `new_numbers` counts the features that stay from 1, and is 0 for the others."""
-        pieces = self._pieces()
-        packed, places = self._packed(pieces), 4 * (np.cumsum(pieces[:, 1]) - pieces[:, 1])
-        renumber_features(packed, pieces[:, 1], new_numbers)
-        self.spill.overwrite(packed, pieces[:, 0], 4 * pieces[:, 1], places)
-        self.spill.overwrite(pieces, [self.list_offset], [pieces.nbytes], [0])
-        self.size = 4 * int(pieces[:, 1].sum())
 
     def stream(self) -> Iterator[tuple[np.ndarray, int]]:
         """The packed units of a block of any size, a little at a time, with how many rows they hold."""

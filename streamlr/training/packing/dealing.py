@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -31,8 +32,13 @@ def _packed(packer: Packer, counter: Counter | None, batch: Batch, numbers: np.n
     return packed, numbers
 
 
-def pack_in_order(corpus: Corpus, subset: Subset, packer: Packer, counter: Counter | None = None) -> list[Block]:
+def count_rows(corpus: Corpus, subset: Subset, packer: Packer, counter: Counter) -> None:
     _ = packer.table  # built before the threads each want it
+    deque(corpus.map(partial(_packed, packer, counter), subset, packer.batch_rows), maxlen=0)
+
+
+def pack_in_order(corpus: Corpus, subset: Subset, packer: Packer, counter: Counter | None = None) -> list[Block]:
+    _ = packer.table
     return in_order(corpus.map(partial(_packed, packer, counter), subset, packer.batch_rows), corpus.new_spill())
 
 

@@ -33,6 +33,7 @@ _VECTOR_SAMPLE_ROWS = 10_000
 
 class FeatureSurvey(NamedTuple):
     keys: np.ndarray  # the most frequent features, most frequent first
+    share: float  # of the rows, in which they were counted
     per_row: float
     mean_square_value: float  # of a feature in a row; only where rows are not normalized
 
@@ -47,7 +48,7 @@ def _running_sum(total: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.cumsum(np.concatenate([total[None], rows]), axis=0)[-1]
 
 
-def _drawn(job: Job, recipe: Recipe, subset: Subset, share: float) -> Subset:
+def drawn(job: Job, recipe: Recipe, subset: Subset, share: float) -> Subset:
     return replace(subset, draw=Draw(share, job.census.totals.mean_weight, seed_for(recipe.seed, Use.SAMPLING)))
 
 
@@ -68,9 +69,9 @@ def survey_features(
     terms = len(features.fields.term_scales) if features.fields else 0
     text_bytes = job.corpus.text_bytes * recipe.has_ngrams + _BYTES_PER_TERM * terms * job.corpus.rows
     if not text_bytes:
-        return FeatureSurvey(np.empty(0, np.uint32), 0, 1)
+        return FeatureSurvey(np.empty(0, np.uint32), 1, 0, 1)
     sample_bytes = _SAMPLE_BYTES_PER_FEATURE * max(most_features, USUAL_FEATURES) / max(1, recipe.ngrams - 1)
-    sample = _drawn(job, recipe, subset, share := sample_bytes / (text_bytes * subset.share))
+    sample = drawn(job, recipe, subset, share := sample_bytes / (text_bytes * subset.share))
     candidates = min(_CANDIDATES, size_in_bytes(recipe.memory) // _BYTES_PER_CANDIDATE, (1 << 16) + 4 * text_bytes)
     counter = KeyCounter(max(candidates, min(4 * most_features, 4 * text_bytes)))
     rows = keys_met = 0
@@ -84,7 +85,7 @@ def survey_features(
     keys, counts = counter.most_common(most_features)
     frequencies = counts / (job.census.resolution if job.census.has_weights else 1)
     keys = keys[~are_too_rare(job, recipe, keys, frequencies / min(1, share))]
-    return FeatureSurvey(keys, keys_met / max(1, rows), float(squares) / keys_met if squares else 1.0)
+    return FeatureSurvey(keys, share, keys_met / max(1, rows), float(squares) / keys_met if squares else 1.0)
 
 
 def _moments_of(vectors: Vectors | None, layout: Layout, batch: Batch, _: np.ndarray) -> tuple[int, np.ndarray]:
@@ -100,7 +101,7 @@ def _moments_of(vectors: Vectors | None, layout: Layout, batch: Batch, _: np.nda
 def survey_vectors(job: Job, recipe: Recipe, subset: Subset) -> VectorSurvey:
     if not job.dimension:
         return VectorSurvey(np.empty(0, np.float32), 0)
-    sample = _drawn(job, recipe, subset, _VECTOR_SAMPLE_ROWS / subset.expected_rows)
+    sample = drawn(job, recipe, subset, _VECTOR_SAMPLE_ROWS / subset.expected_rows)
     rows = rows_with_vectors = 0
     sums = np.zeros(2 * job.dimension)
     look = partial(_moments_of, job.vectors, job.corpus.layout or LABEL_THEN_TEXT)

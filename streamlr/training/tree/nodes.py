@@ -24,7 +24,7 @@ from streamlr.training.sgd.training_set import TrainingSet
 from streamlr.training.tree.old_nodes import OldNodes
 
 LEAST_WEIGHT = 0.14
-_USUAL_TEXTS, _RATE_POWER, _HIGHEST_RATE = 2000, -0.18, 1.6  # a node's rate, as a multiple of the usual one
+_TEXTS, _RATE_FACTORS = (150, 2000, 10_000, 500_000), (1.6, 1, 1, 0.3)  # of a node
 _TABLES_SHARE = 0.5  # of --memory, for the nodes that train at one time
 
 
@@ -126,7 +126,8 @@ class NodeTrainer:
     def _rate_for(self, rows: int) -> float:
         """Few rows need long steps to be learned, and with many, long steps only add noise."""
         texts = rows / max(1, self._job.census.repeats)
-        return self._rate * min((texts / _USUAL_TEXTS) ** _RATE_POWER, 1 if self._old else _HIGHEST_RATE)
+        factor = float(np.interp(np.log(texts), np.log(_TEXTS), _RATE_FACTORS))
+        return self._rate * (min(1, factor) if self._old else factor)
 
     def train(self, task: Task) -> Trained:
         recipe, nodes = self._recipe, task.nodes

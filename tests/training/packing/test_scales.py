@@ -1,11 +1,15 @@
 """What each feature is worth."""
 
+import math
+
 import numpy as np
 import pytest
 from scipy.stats import entropy
 from sklearn.feature_extraction.text import CountVectorizer
 
 import streamlr
+from streamlr.training import problem
+from streamlr.training.finishing import held_out
 from streamlr.training.packing import scales
 from tests import twins
 from tests.support import (
@@ -16,7 +20,12 @@ from tests.support import (
 TOPICS, NEW_TOPICS = topic_rows(1500), topic_rows(1000, seed=1)
 
 
-def test_two_classes_drop_weak_ngrams_but_no_word(monkeypatch):
+@pytest.mark.parametrize("is_large", [False, True])
+def test_two_classes_drop_weak_ngrams_but_no_word(monkeypatch, is_large):
+    if is_large:  # so that they are found in a sample
+        monkeypatch.setattr(problem, "_LARGEST_PILOT", math.inf)
+        monkeypatch.setattr(held_out, "_MANY_ROWS", 0)
+        monkeypatch.setattr(held_out, "_MANY_TEXTS", 0)
     monkeypatch.setattr(scales, "_STRONG_GRAMS", 100)
     rows, test = (topic_rows(3000, 2, seed, signal=0.15) for seed in (0, 1))
     full, lean = (streamlr.train(rows, char_ngrams=0, max_features=limit) for limit in (10**6, None))

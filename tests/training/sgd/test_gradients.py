@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from streamlr._kernels.base.columns import Column
-from streamlr._kernels.model.calibration import Calibration
+from streamlr._kernels.model.calibration import Calibration, Link
 from streamlr._kernels.text.normalize import NEWEST_TABLE, token_table
 from streamlr._kernels.training.shuffling import row_starts
 from streamlr.heads import head_type
@@ -226,9 +226,12 @@ def test_calibration_follows_the_finite_difference_gradient(link, data, columns)
         objective = ShortlistObjective(Calibration([1.5], [0.5]), rows, 50, earlier_rows=3)
     else:
         start = Calibration(np.linspace(0.5, 2, 4), np.linspace(-1, 1, 4))
-        function = Calibration.softmax if link == "softmax" else Calibration.sigmoids
+
+        def probabilities(calibration, scores):
+            return calibration.probabilities(Link.SOFTMAX if link == "softmax" else Link.SIGMOIDS, scores)[0]
+
         precisions = np.full((2, columns), 0.7)
-        objective = FullObjective(start, rows, precisions, lambda *given: function(*given)[0], link == "softmax")
+        objective = FullObjective(start, rows, precisions, probabilities, link == "softmax")
     changes = data.draw(arrays(float, (2, columns), elements=st.floats(-0.5, 0.5)))
     expect_finite_differences(lambda point: objective.at(point)[0], changes, objective.at(changes)[1], data)
 
