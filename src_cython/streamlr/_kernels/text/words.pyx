@@ -161,7 +161,7 @@ cdef class WordTable(WordVectors):
     cdef Py_ssize_t add_vectors(
         self, const uint64_t* hashes, size_t count, double* total, Buffer* memory, Buffer* scratch
     ) except -1 nogil:
-        cdef uint32_t* rows = <uint32_t*>reserve(memory, 8 * count + 32)
+        cdef uint32_t* rows = <uint32_t*>reserve(memory, 8 * (count + 8))
         cdef float* times = <float*>rows + count + 8
         cdef Py_ssize_t i, j, distinct, known = self.find_rows(hashes, count, rows)
         cdef const float* values = <const float*>self.values
