@@ -134,8 +134,8 @@ def test_counts_stay_exact_while_the_counter_grows():
 
 def test_mean_vectors_of_texts_of_every_length(each_path):
     """Under .ci/fuzz, this finds a loop that passes the end of its scratch space."""
-    vectors = index_of("".join(f"w{number} {' '.join([str(number)] * 8)}\n" for number in range(50)))
+    vectors = index_of("".join(f"w{number} {' '.join([str(number)] * 72)}\n" for number in range(50)))
     for length in range(1, 140):
         numbers = [number % 50 for number in range(length)]
         mean = vectors.mean([" ".join(f"w{number}" for number in numbers)])
-        np.testing.assert_allclose(mean, np.full((1, 8), np.mean(numbers)), rtol=1e-6)
+        np.testing.assert_allclose(mean, np.full((1, 72), np.mean(numbers)), rtol=1e-6)
