@@ -19,7 +19,7 @@ from streamlr._kernels.training.shuffling import hash_cells
 from streamlr.heads import calibrating
 from streamlr.heads.classes import Classes
 from streamlr.heads.multi_label import MultiLabel
-from streamlr.training import fitting, preparing, problem, pruning, recipe
+from streamlr.training import fitting, preparing, pruning, recipe
 from streamlr.training.continuing.start import Continuation, Start
 from streamlr.training.finishing import thresholds
 from streamlr.training.packing import scales
@@ -90,7 +90,7 @@ HEURISTICS = [
     Heuristic("Dropout", eleven_sets, {"dropout": 0}),
     Heuristic("More epochs on small data", eleven_sets, {"epochs": 4}),
     Heuristic("The vectors' weight by size", with_vectors, {"vector_weight": 1}),
-    Heuristic("Dropping weak word pairs", eleven_sets, switch=patch.object(problem, "weakest_grams", lambda *_: [])),
+    Heuristic("Dropping weak word pairs", eleven_sets, switch=patch.object(scales, "_weakest_grams", lambda *_: [])),
     Heuristic("Dropping n-grams of one text", eleven_sets, switch=patch.object(scales, "_TEXT_BYTES_FOR_MANY", inf)),
     Heuristic("Longer steps for epochs", eleven_sets, switch=patch.object(recipe, "_ENOUGH_PASSES", 30)),
     Heuristic("Rounding small steps", eleven_sets, switch=patch.object(learner, "_LEAST_GRADIENT", 0)),

@@ -32,10 +32,6 @@ def give_up_if_unwanted() -> None:
         raise _AbandonedError
 
 
-def is_on_a_worker() -> bool:
-    return hasattr(_thread, "workers")
-
-
 def thread_count(threads: int | None) -> int:
     """The number asked for, or else the CPUs that this process may use."""
     return threads or _available_cpus()

@@ -18,16 +18,16 @@ from streamlr.training.continuing.start import Continuation, Features
 from streamlr.training.job import Job
 from streamlr.training.limits import feature_limit
 from streamlr.training.packing.blocks import Block
-from streamlr.training.packing.counting import Counter, Counts
+from streamlr.training.packing.counting import Counter
 from streamlr.training.packing.dealing import count_rows, pack_in_order, pack_on_cluster, pack_shuffled
 from streamlr.training.packing.packer import Packer
-from streamlr.training.packing.scales import are_too_rare, plain_scales, supervised_weights, weakest_grams
+from streamlr.training.packing.scales import has_weak_grams, scale_fields, scales_of
 from streamlr.training.packing.survey import VectorSurvey, drawn, survey_features, survey_vectors
-from streamlr.training.recipe import Recipe, telling_classes
+from streamlr.training.recipe import Recipe
 from streamlr.training.rows.census import Totals
 from streamlr.training.rows.subsets import Subset
 from streamlr.training.seeds import Use, seed_for
-lazy from streamlr.model.fields import FieldFeatures, terms_of
+lazy from streamlr.model.fields import FieldFeatures
 lazy from streamlr.training.packing.fields import survey_fields
 lazy from streamlr.training.rows.cluster import ClusterCorpus
 
@@ -113,35 +113,6 @@ def _blocks(
     return [pack_in_order(job.corpus, subset, packer, counter)]
 
 
-def _scales(
-    job: Job, recipe: Recipe, features: Features, counts: Counts, totals: Totals, drops_weak_grams: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """The features' frequencies, and their scales."""
-    census, earlier, keys = job.census, job.start.totals, features.keys
-    frequencies = counts.by_class.sum(axis=1, dtype=float) / census.resolution
-    repeats = max(1, census.repeats)
-    texts = (totals.weight + earlier.weight) / census.row_weight / repeats
-    scales = plain_scales(recipe, keys, frequencies / repeats, texts)
-    scales[(frequencies == 0) | are_too_rare(job, recipe, keys, frequencies)] = 0
-    if recipe.min_df > 1:
-        scales[frequencies * max(1, census.row_weight) < recipe.min_df - 0.5] = 0
-    if recipe.supervised_weight and frequencies.any():
-        sizes = counts.by_class.sum(axis=0, dtype=float)
-        sizes += earlier.label_weights * sizes.sum() / totals.weight
-        classes = telling_classes(np.where(sizes > 0, totals.plus(earlier).label_rows, 0))
-        if len(classes) > 1:
-            scales *= supervised_weights(counts.by_class, census.resolution * repeats, classes, sizes[classes])
-        if len(classes) == 2 and drops_weak_grams:
-            scales[weakest_grams(keys, frequencies * scales**2)] = 0
-    if recipe.tree:  # a flat model drops few features, and a new label needs its own
-        scales[job.start.presumed_dropped(features, frequencies)] = 0
-    return frequencies, scales.astype(np.float32)
-
-
-def _has_weak_grams(recipe: Recipe) -> bool:
-    return recipe.supervised_weight and recipe.max_features is None and not recipe.char_range[0]
-
-
 def _without_weak_grams(job: Job, recipe: Recipe, sample: Subset, packer: Packer, features: Features) -> Features:
     """By their counts in a sample, so that they are never packed, and the table of the others fits the CPU's cache."""
     counter = _counter(job, recipe, len(features.keys))
@@ -149,24 +120,9 @@ def _without_weak_grams(job: Job, recipe: Recipe, sample: Subset, packer: Packer
     repeats = job.census.repeats * sample.expected_rows / job.corpus.rows
     of_sample = replace(job, census=job.census._replace(repeats=repeats))
     totals = Totals.of(job.corpus, sample, len(job.head.labels))
-    frequencies, scales = _scales(of_sample, replace(recipe, min_df=1), features, counter.total(), totals, True)
+    frequencies, scales = scales_of(of_sample, replace(recipe, min_df=1), features, counter.total(), totals, True)
     stays = (scales > 0) | (frequencies == 0) | (features.frequencies > 0)
     return Features(features.keys[stays], features.slots, features.frequencies[stays])
-
-
-def _scale_fields(
-    job: Job, fields: FieldFeatures, keys: np.ndarray, frequencies: np.ndarray, scales: np.ndarray, totals: Totals
-) -> float:
-    """Set the scales of the other columns' features, and return their mean squared length in a row.
-
-    A value that only one row has, such as an id, could only be learned by heart.
-    """
-    own = np.flatnonzero(terms_of(keys) < len(fields.term_scales))
-    scales[own] = fields.term_scales[terms_of(keys[own])] * (
-        frequencies[own] > 1.5 * np.clip(job.census.repeats, 1, 10)
-    )
-    steps = totals.weight / job.census.row_weight
-    return math.fsum(frequencies[own] * scales[own] ** 2) / steps + float(np.square(fields.spreads()).sum())
 
 
 def _unknown_rate(
@@ -211,7 +167,7 @@ def _packed_problem(job: Job, recipe: Recipe, subset: Subset, rests: list[Subset
     job.interrupt()
     features = job.start.features(found.keys, limit)
     packer = _packer(job, recipe, text_features, features.keys, vectors)
-    drops_weak_grams = _has_weak_grams(recipe)
+    drops_weak_grams = has_weak_grams(recipe)
     is_large = found.share < _LARGEST_PILOT and not (rests or job.corpus.run.scheduler)
     if drops_weak_grams and is_large and job.head.outputs == 1:
         pilot = drawn(job, recipe, subset, max(found.share, _SMALLEST_PILOT))
@@ -221,9 +177,9 @@ def _packed_problem(job: Job, recipe: Recipe, subset: Subset, rests: list[Subset
     size = totals.rows * packer.row_bytes(found.per_row)
     blocks, *rest_blocks = _blocks(job, recipe, subset, rests, packer, counter, size)
     counts = counter.total()
-    frequencies, scales = _scales(job, recipe, features, counts, totals, drops_weak_grams)
+    frequencies, scales = scales_of(job, recipe, features, counts, totals, drops_weak_grams)
     is_field = text_features.are_fields(features.keys)
-    field_length = _scale_fields(job, fields, features.keys, frequencies, scales, totals) if fields else 0
+    field_length = scale_fields(job, fields, features.keys, frequencies, scales, totals) if fields else 0
     sparse_length = 1.0 if len(scales) else 0.0
     if not recipe.normalize:
         sparse_length = (
@@ -249,7 +205,7 @@ def _recounted(job: Job, recipe: Recipe, whole: Problem, rest: Subset, blocks: l
     for block in blocks:
         counter.add_block(*block.read())
     totals = Totals.of(job.corpus, rest, len(job.head.labels))
-    frequencies, scales = _scales(job, recipe, whole.features, counter.total(), totals, _has_weak_grams(recipe))
+    frequencies, scales = scales_of(job, recipe, whole.features, counter.total(), totals, has_weak_grams(recipe))
     return whole._replace(blocks=blocks, totals=totals, frequencies=frequencies, scales=scales)
 
 

@@ -58,12 +58,12 @@ def telling_classes(label_rows: np.ndarray) -> np.ndarray:
     return telling if len(telling) > 1 else np.flatnonzero(label_rows)
 
 
-def _labels(job: Job) -> int:
+def telling_labels(job: Job) -> int:
     return len(telling_classes(job.census.totals.plus(job.start.totals).label_rows))
 
 
 def _texts_per_label(job: Job) -> float:
-    return (job.census.texts + job.start.totals.rows) / max(2, _labels(job))
+    return (job.census.texts + job.start.totals.rows) / max(2, telling_labels(job))
 
 
 def is_plain_descent(options: RecipeOptions) -> bool:
@@ -131,7 +131,7 @@ def _defaults(options: RecipeOptions, job: Job) -> dict[str, Any]:
     has_characters = is_small or options.char_weight != RecipeOptions.char_weight
     if is_usual and not has_characters and options.char_ngrams == "auto":
         has_characters = _unknown_rate(job) > _HIGH_UNKNOWN_RATE
-    has_many_classes = job.head.is_softmax and _labels(job) > 2
+    has_many_classes = job.head.is_softmax and telling_labels(job) > 2
     pair_weight = 0.7 if has_many_classes or job.head.targets is Targets.SEVERAL_LABELS else 0.85
     has_few_rows = corpus.rows / repeats + job.start.totals.rows < _MOST_ROWS_FOR_DROPOUT
     defaults = {

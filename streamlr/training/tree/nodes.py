@@ -123,11 +123,11 @@ class NodeTrainer:
         self._scratch.renumbering.clear()
         return self._scratch.renumbering
 
-    def _rate_for(self, rows: int) -> float:
+    def _rate_for(self, task: Task, rows: int) -> float:
         """Few rows need long steps to be learned, and with many, long steps only add noise."""
         texts = rows / max(1, self._job.census.repeats)
         factor = float(np.interp(np.log(texts), np.log(_TEXTS), _RATE_FACTORS))
-        return self._rate * (min(1, factor) if self._old else factor)
+        return self._rate * (min(1, factor) if self._old or task.level == 1 else factor)
 
     def train(self, task: Task) -> Trained:
         recipe, nodes = self._recipe, task.nodes
@@ -145,7 +145,9 @@ class NodeTrainer:
             losses = np.zeros(recipe.epochs)
             if rows.rows:
                 seed = seed_for(recipe.seed, Use.NODE, nodes[0])
-                history = run_epochs(learner, rows, self._rate_for(rows.rows), seed, lambda _: self._job.interrupt())
+                history = run_epochs(
+                    learner, rows, self._rate_for(task, rows.rows), seed, lambda _: self._job.interrupt()
+                )
                 losses += [entry["train_loss"] * rows.rows for entry in history]
             learner.table[:, 1 + frozen], learner.dense[frozen], learner.bias[frozen] = before
             pairs = strong_weights(learner.table, features, nodes[0], LEAST_WEIGHT)

@@ -44,7 +44,7 @@ def test_plain_tf_idf_and_the_minimum_frequency():
 
 
 def test_many_classes_drop_the_ngrams_of_one_text_but_no_word():
-    rows = topic_rows(4000, vocabulary=10_000)
+    rows = topic_rows(4000, vocabulary=4000)
     full, lean, repeated = (
         twins.ngram_weights(streamlr.train(some, char_ngrams=0, exact_weights=True, max_features=limit))[0]
         for some, limit in ((rows, 10**6), (rows, None), (rows * 3, None))
@@ -61,3 +61,18 @@ def test_the_supervised_weight_is_a_root_of_the_divergence():
     shares = counts[:, classes] / (2 * sizes / 10) + 1.5
     expected = np.maximum(entropy(shares, np.ones(4), axis=1), 1e-8) ** 0.5
     np.testing.assert_allclose(scales.supervised_weights(counts, 2, classes, sizes), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [topic_rows(4000, vocabulary=10**6), [*topic_rows(4000, 2), ("slip", "w1")]],
+    ids=["words that do not recur", "two classes and a slip"],
+)
+def test_the_ngrams_of_one_text_stay_where_they_help(rows):
+    usual, full = (streamlr.train(rows, exact_weights=True, max_features=limit) for limit in (None, 10**6))
+    assert len(usual.scorer.store) == len(full.scorer.store)
+
+
+def test_one_huge_weight_leaves_the_scales_finite():
+    rows = [(*row, 1 if number else 1e12) for number, row in enumerate(TOPICS)]
+    assert accuracy(streamlr.train(rows, weight_column="weight"), NEW_TOPICS) > 0.6
