@@ -23,7 +23,7 @@ def _commands(rows: Path, work: Path, fasttext: str) -> dict[str, list[Any]]:
         "train": [*STREAMLR, "train", rows, "-o", work / "small.model", "--quiet"],
         "fastText": [fasttext, "supervised", "-input", prepared, "-output", work / "small", *_FASTTEXT_OPTIONS.split()],
         "cv": [*STREAMLR, "cv", rows, "--folds", _FOLDS, "--quiet"],
-        "audit": [*STREAMLR, "audit", rows, "--folds", _FOLDS, "--quiet"],
+        "audit": [*STREAMLR, "audit", rows, "--quiet"],
     }
 
 

@@ -21,7 +21,7 @@ _PROBE_BYTES, _PROBE_RUNS = 1 << 20, 32
 _DROPOUT, _MOST_ROWS_FOR_DROPOUT = 0.3, 100_000
 _FEWEST_PASSES, _MOST_PASSES = 4, 30
 # Past so many passes and so much text in all of them, longer steps stand in for more passes.
-_ENOUGH_PASSES, _ENOUGH_BYTES, _BOOST_POWER = 8, 2 << 20, 0.8
+_ENOUGH_PASSES, _ENOUGH_BYTES, _BOOST_POWER = 8, 4 << 20, 0.8
 _FEW_ROWS = 10
 _VECTORS_BESIDE_ENCODER = 0.6  # of the weight that they would have alone, which the encoder gets
 _TREE_DEFAULTS = {"term_value": "log", "idf": "smooth", "ngram_weight": 0.5, "dropout": 0.0}

@@ -23,7 +23,7 @@ def test_memory_bounds_the_weights():
 
 
 def test_longer_steps_stand_in_for_epochs_unless_a_rate_is_given():
-    rows = topic_rows(3000, 20, words=20)
+    rows = topic_rows(3000, 20, words=40)
     quick, given = (streamlr.train(rows, char_ngrams=0, learning_rate=rate).data.training for rate in (None, 1.4))
     assert (len(quick.history), len(given.history)) == (8, 30)
     assert quick.learning_rate > 2 * given.learning_rate
