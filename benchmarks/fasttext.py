@@ -94,7 +94,7 @@ def _megabytes(path: Path) -> str:
 
 def main() -> None:
     parser = measuring.arguments(__doc__)
-    parser.add_argument("--runs", type=int, default=3, help="of each command; fastText's program scores only once")
+    parser.add_argument("--runs", type=int, default=5, help="of each command; fastText's program scores only once")
     options = parser.parse_args()
     program, converted, empty = options.fasttext, options.work / "converted.model", options.work / "empty.txt"
     jobs = Files(options.data, options.work).jobs(program)
