@@ -7,6 +7,7 @@ from dataclasses import Field, fields
 from typing import Any
 
 from streamlr.errors import OptionError
+from streamlr.option_values import label, name_of_column, names, thresholds
 from streamlr.options import (
     METRICS,
     POSITIVE_HELP,
@@ -19,11 +20,7 @@ from streamlr.options import (
     SourceOptions,
     TrainOptions,
     flag,
-    label,
-    name_of_column,
-    names,
     option,
-    thresholds,
 )
 
 OUTPUT_FORMATS = ("tsv", "csv", "jsonl", "json", "parquet")

@@ -40,7 +40,7 @@ class _Group3(TypedDict, total=False):
     term_value: Literal["auto", "presence", "count", "log"] | None
     text_edges: bool | None
     normalize: bool | None
-    idf: Literal["auto", "smooth", "sqrt", "plain", "none"] | None
+    idf: Literal["auto", "smooth", "sqrt", "steep", "plain", "none"] | None
     supervised_weight: bool | None
     char_weight: float | None
     ngram_weight: float | None

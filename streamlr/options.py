@@ -2,13 +2,25 @@
 
 import math
 import os
-import re
-from collections.abc import Mapping, Sequence
 from dataclasses import Field, field, fields
-from numbers import Integral, Real
 from typing import Any, Self
 
 from streamlr.errors import OptionError
+from streamlr.option_values import (
+    anything,
+    character_lengths,
+    checked,
+    class_weights,
+    delimiter_character,
+    encoding_name,
+    escape_character,
+    file_size,
+    label,
+    memory_size,
+    names,
+    one_character,
+    pairs,
+)
 from streamlr.values import Value
 
 FORMATS = ("tsv", "csv", "jsonl", "json", "parquet", "arrow", "excel", "fasttext", "text", "documents", "dense", "npy")
@@ -73,20 +85,6 @@ def expect_no_others(options: dict[str, Any]) -> None:
         raise TypeError(f"unknown option {next(iter(options))!r}")
 
 
-def _checked(value: Any, kind: Any, within: tuple[float, float] | None) -> Any:
-    if isinstance(kind, tuple):
-        if value not in kind:
-            raise ValueError(f"choose from {', '.join(kind)}")
-        return value
-    if kind is bool and value not in (True, False):
-        raise ValueError("expected True or False")
-    if kind in (int, float) and (not isinstance(value, Integral if kind is int else Real) or not math.isfinite(value)):
-        raise ValueError(f"expected {'a whole' if kind is int else 'a finite'} number")
-    if within and not within[0] <= value <= within[1]:
-        raise ValueError(f"the range is {within[0]} to {within[1]}" if within[1] < math.inf else "it is too small")
-    return kind(value)
-
-
 class Options(Value):
     """Checks its fields against what option() says of them."""
 
@@ -94,10 +92,10 @@ class Options(Value):
         for entry in fields(self):
             if (value := getattr(self, entry.name)) is not entry.default:
                 try:
-                    checked = _checked(value, entry.metadata["kind"], entry.metadata["within"])
+                    standard = checked(value, entry.metadata["kind"], entry.metadata["within"])
                 except (LookupError, TypeError, ValueError) as error:
                     raise OptionError(f"{flag(entry.name)} cannot be {value!r}: {error}") from None
-                object.__setattr__(self, entry.name, checked)
+                object.__setattr__(self, entry.name, standard)
 
     @classmethod
     def take(cls, values: dict[str, Any]) -> Self:
@@ -110,110 +108,6 @@ class Options(Value):
         return {e.name: getattr(self, e.name) for e in fields(self) if getattr(self, e.name) != e.default}
 
 
-def names(value: str | int | Sequence[str | int]) -> tuple[str, ...]:
-    return (str(value),) if isinstance(value, str | int) else tuple(map(str, value))
-
-
-def label(value: str | int) -> str:
-    return str(value)
-
-
-def name_of_column(value: str) -> str:
-    if not value or not value.isprintable():
-        raise ValueError("give a name on one line")
-    return value
-
-
-def pairs(value: str | Mapping | Sequence) -> tuple[tuple[str, str], ...]:
-    if isinstance(value, str):
-        if not all("=" in entry for entry in value.split(",")):
-            raise ValueError("write it as KEY=VALUE,KEY=VALUE")
-        return pairs([entry.split("=", 1) for entry in value.split(",")])
-    items: Any = value.items() if isinstance(value, Mapping) else value
-    return tuple((str(key).strip(), "" if mapped is None else str(mapped).strip()) for key, mapped in items)
-
-
-def _class_weights(value: str | Mapping[Any, float] | Sequence) -> str | tuple[tuple[str, str], ...] | None:
-    if value == "none":
-        return None
-    if value != "balanced" and not all(0 <= float(weight) < math.inf for _, weight in pairs(value)):
-        raise ValueError("a weight is a finite number, 0 or more")
-    return "balanced" if value == "balanced" else pairs(value)
-
-
-def _character_range(value: str | int | Sequence[int]) -> str:
-    text = "-".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
-    if text in ("auto", "0"):
-        return text
-    if not (match := re.fullmatch(r"([1-9])(?:-([1-9]))?", text)) or match[1] > (match[2] or match[1]):
-        raise ValueError("write auto, 0, or lengths from 1 to 9 such as 3-5")
-    return f"{match[1]}-{match[2] or match[1]}"
-
-
-def _size(value: str | int) -> str:
-    if not size_in_bytes(str(value)) >= 1 << 20:
-        raise ValueError("the least is 1M")
-    return str(value)
-
-
-def _file_size(value: str | int) -> str | None:
-    if value == "none":
-        return None
-    size_in_bytes(str(value))
-    return str(value)
-
-
-def size_in_bytes(text: str) -> int:
-    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([KMGT])I?)?B?", text.upper())):
-        raise ValueError("write a size such as 512M or 2G")
-    return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
-
-
-def _encoding(name: str) -> str:
-    "".encode(name)
-    return name
-
-
-def _character(value: str) -> str:
-    character = "\t" if value in ("tab", "\\t") else value
-    if len(character) != 1:
-        raise ValueError("give one character, or tab")
-    return character
-
-
-def _delimiter(value: str) -> str:
-    if not (character := _character(value)).isascii() or character in '"\r\n\0':
-        raise ValueError("give one ASCII character other than a quote, or tab")
-    return character
-
-
-def _escape(value: str) -> str:
-    return value if value == '"' else _delimiter(value)
-
-
-def thresholds(value: float | str | Mapping[str, float] | Sequence[Any]) -> float | tuple[tuple[str, str], ...] | None:
-    """One number, or a number for each of some labels."""
-    if isinstance(value, tuple | list) and len(value) < 2 and not any(isinstance(one, tuple | list) for one in value):
-        return thresholds(value[0]) if value else None
-    if isinstance(value, Real) or (isinstance(value, str) and "=" not in value):
-        return _checked(float(value), float, None)
-    entries: Any = [value] if isinstance(value, str) else value
-    found = (
-        entries
-        if isinstance(entries, Mapping)
-        else [one.rsplit("=", 1) if isinstance(one, str) else one for one in entries]
-    )
-    if not isinstance(found, Mapping) and not all(len(one) == 2 for one in found):
-        raise ValueError("give one number, or LABEL=P for each label")
-    if not all(0 <= float(number) <= 1 for _, number in pairs(found)):
-        raise ValueError("the range is 0 to 1")
-    return pairs(found)
-
-
-def anything(value: Any) -> Any:
-    return value
-
-
 class InputOptions(Options):
     format: str | None = option(None, FORMATS, "The input's format. Default: from its extension and first records.")
     text_column: tuple[str, ...] = option((), names, "The text's column, by name or from 1. Repeat to join.", "NAME")
@@ -222,7 +116,7 @@ class InputOptions(Options):
     )
     label_from: str | None = option(None, ("folder", "file"), "Take each row's label from this name.")
     label_separator: str | None = option(
-        None, _character, "What joins several labels in a cell. Default: a comma.", "CHAR"
+        None, one_character, "What joins several labels in a cell. Default: a comma.", "CHAR"
     )
     exact_labels: bool | None = option(
         None, bool, "Keep 250 and 250.0, or IT and it, apart. Default: merge them, or stop where both may be meant."
@@ -236,13 +130,13 @@ class InputOptions(Options):
         "Whether a table's first row names its columns. Default: if it looks like names, and unlike the rows.",
     )
     delimiter: str | None = option(
-        None, _delimiter, "What separates fields. Default: from the extension and the first rows.", "CHAR"
+        None, delimiter_character, "What separates fields. Default: from the extension and the first rows.", "CHAR"
     )
     quotes: bool | None = option(
         None, bool, "Whether a table's cells are quoted as in CSV. Default: if the first rows are."
     )
-    escape: str | None = option(None, _escape, "What escapes a quote in CSV, where it is not doubled.", "CHAR")
-    encoding: str | None = option(None, _encoding, "The input's encoding. Default: UTF-8.", "NAME")
+    escape: str | None = option(None, escape_character, "What escapes a quote in CSV, where it is not doubled.", "CHAR")
+    encoding: str | None = option(None, encoding_name, "The input's encoding. Default: UTF-8.", "NAME")
     skip_bad_rows: bool = option(False, bool, "Count and skip rows that cannot be read, where one would stop the run.")
 
     @property
@@ -265,7 +159,7 @@ class FeatureOptions(Options):
     ngrams: int = option(2, int, "Longest word n-gram; 0 for none.", "N", (0, 8))
     char_ngrams: str = option(
         "auto",
-        _character_range,
+        character_lengths,
         "Lengths of character n-grams, or 0. auto is 3-5 for up to 8 MiB of text, or where many words are rare.",
         "RANGE",
     )
@@ -294,9 +188,9 @@ class RecipeOptions(FeatureOptions):
 
     idf: str = option(
         "auto",
-        ("auto", "smooth", "sqrt", "plain", "none"),
-        "How much less common features count. plain is ln(n / df), smooth adds 1, and sqrt is its root. "
-        "auto is sqrt, or smooth for a tree.",
+        ("auto", "smooth", "sqrt", "steep", "plain", "none"),
+        "How much less common features count. plain is ln(n / df), and smooth adds 1. sqrt and steep are smooth to the "
+        "powers 0.5 and 1.5. auto is sqrt, or steep for a tree.",
     )
     supervised_weight: bool = option(True, bool, "Weigh features by how unevenly the classes use them.")
     char_weight: float = option(0.4, float, "Weight of character n-grams beside words.", "X", (0, 100))
@@ -318,7 +212,7 @@ class RecipeOptions(FeatureOptions):
     max_features: int | None = option(
         None, int, "Keep this many frequent features. Default: as many as help, up to 524288.", "N", (1, 1 << 26)
     )
-    memory: str = option("384M", _size, "Budget for the weights; features are dropped to fit.", "SIZE")
+    memory: str = option("384M", memory_size, "Budget for the weights; features are dropped to fit.", "SIZE")
     standardize: bool = option(True, bool, "Centre and scale the mean vectors.")
 
     loss: str = option(
@@ -346,7 +240,7 @@ class RecipeOptions(FeatureOptions):
     l1: float = option(0.0, float, "L1 penalty; gives true zeros.", "X", (0, math.inf))
     intercept: bool = option(True, bool, "Learn a bias.")
     class_weight: Any = option(
-        None, _class_weights, "Multiply each class's odds: balanced, none, or LABEL=WEIGHT,LABEL=WEIGHT.", "WEIGHTS"
+        None, class_weights, "Multiply each class's odds: balanced, none, or LABEL=WEIGHT,LABEL=WEIGHT.", "WEIGHTS"
     )
 
     epochs: int | None = option(
@@ -376,7 +270,7 @@ class RecipeOptions(FeatureOptions):
     reject_label: str | None = option(None, label, REJECT_HELP, "LABEL")
     exact_weights: bool = option(False, bool, "Keep every weight in 32 bits, where a smaller model would do as well.")
     max_size: str | None = option(
-        None, _file_size, "Drop the weakest weights until the model's file fits, or none.", "SIZE"
+        None, file_size, "Drop the weakest weights until the model's file fits, or none.", "SIZE"
     )
     seed: int = option(0, int, "Seed of every random choice.", "N", (0, (1 << 63) - 1))
 

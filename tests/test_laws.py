@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import streamlr
-from streamlr.training import recipe
+from streamlr.training import problem, recipe
 from streamlr.training.finishing import shrinking
-from streamlr.training.packing import scales
+from streamlr.training.packing import scales, survey
 from streamlr.training.sgd import learner
 from tests import encoders
 from tests.support import index_of, model_bytes, peak_mebibytes, write
@@ -72,7 +72,7 @@ VARIANTS = [
     {"vectors", "continued", "columns"},
     {"vectors", "small", "shortcuts"},
     {"continued", "small", "shortcuts"},
-    {"columns", "small"},
+    {"columns", "small", "shortcuts"},
     {"encoder", "continued"},
 ]
 COLUMNS = {"category_column": "guess", "number_column": "signs", "vector_column": "counts"}
@@ -178,6 +178,9 @@ def case(request, vectors, monkeypatch):
         monkeypatch.setattr(scales, "_TEXT_BYTES_FOR_MANY", 0)
         monkeypatch.setattr(recipe, "_ENOUGH_BYTES", 0)
         monkeypatch.setattr(learner, "_MANY_OUTPUTS", 2)
+        monkeypatch.setattr(scales, "_STRONG_GRAMS", 100)
+        monkeypatch.setattr(survey, "_SAMPLE_BYTES_PER_FEATURE", 0.3)
+        monkeypatch.setattr(problem, "_LARGEST_PILOT", 1)
     if "small" in variant:
         options["max_size"] = "60K"
     return Case(KINDS[name], options, "continued" in variant)
@@ -355,8 +358,7 @@ def test_small_steps(case):
     for start in range(0, len(stream), 10):
         model = case.train(stream[start : start + 10], init=model)
     assert case.error(model, test) < limit
-    share = 0.8 if "tree" in case.options else 0.9  # a tree that outgrows its size drops a whole code of weights
-    assert model.describe()["features"] > share * first.describe()["features"]
+    assert model.describe()["features"] > 0.9 * first.describe()["features"]
 
 
 @matrix()

@@ -8,7 +8,7 @@ import pytest
 from tests.support import ROOT
 
 # Each may import from those before it.
-LAYERS = """_kernels errors values options commands keywords public gates significance
+LAYERS = """_kernels errors values option_values options commands keywords public gates significance
 system reading cluster heads vectors model
 evaluation scoring training display api textbook sklearn cli feature lr __main__""".split()  # noqa: SIM905
 MODULES = {

@@ -14,7 +14,8 @@ from streamlr.commands import OutputOptions
 from streamlr.errors import DataError, OptionError
 from streamlr.heads.answers import Answers
 from streamlr.model.predictor import Predictor
-from streamlr.options import InputOptions, pairs
+from streamlr.option_values import pairs
+from streamlr.options import InputOptions
 from streamlr.public import naming_keywords, public
 from streamlr.system.kinds import PathName
 from streamlr.system.outputs import open_output

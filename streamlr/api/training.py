@@ -8,7 +8,8 @@ from typing import Any, Unpack
 
 from streamlr.api.model import Model
 from streamlr.display.training import AuditResult, CrossValidationResult, TuningResult
-from streamlr.options import as_arguments, as_call, names
+from streamlr.option_values import names
+from streamlr.options import as_arguments, as_call
 from streamlr.public import public
 from streamlr.reading.files import paths_of
 from streamlr.reading.layout import Layout

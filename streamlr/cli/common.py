@@ -11,7 +11,8 @@ import click
 
 from streamlr.cli.running import Command
 from streamlr.commands import options_of
-from streamlr.options import Options, flag, help_of, names, thresholds
+from streamlr.option_values import names, thresholds
+from streamlr.options import Options, flag, help_of
 from streamlr.system import progress
 
 Decorator = Callable[[Any], Any]

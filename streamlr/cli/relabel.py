@@ -7,7 +7,7 @@ from streamlr.cli.common import PATH, command, option
 from streamlr.errors import OptionError
 from streamlr.model.loading import open_sections, read_model
 from streamlr.model.relabelling import relabelled
-from streamlr.options import pairs
+from streamlr.option_values import pairs
 from streamlr.system.outputs import open_output
 
 

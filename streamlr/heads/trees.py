@@ -16,7 +16,7 @@ from streamlr.reading.labels import Batch
 lazy from streamlr.heads.calibrating import Evidence, ShortlistObjective, fit_calibration
 lazy from streamlr.heads.metrics import surprise
 
-_FIRST_SLOPE, _FIRST_OFFSET = 1.5, 5.5  # about what held-out rows give
+_FIRST_SLOPE, _FIRST_OFFSET = 2.3, 6.0  # about what held-out rows give
 _TAIL = 200  # the labels off a shortlist are together about as likely as so many more like its last
 _NEARLY_CERTAIN = -1e-7  # as the logarithm of a probability
 

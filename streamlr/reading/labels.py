@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlr._kernels.base.columns import Column, distinct
+from streamlr._kernels.base.columns import Column, distinct, ranges
 from streamlr._kernels.reading.numbers import parse_numbers
 from streamlr.errors import quoted
 from streamlr.reading.layout import Layout
@@ -75,7 +75,7 @@ class Batch(Value):
         shares = self.shares and self.shares._replace(entries=self.shares.entries.copy())
         if shares:
             shares.entries["label"] = numbers[shares.entries["label"]]
-        return replace(self, labels=numbers[self.labels], shares=shares)
+        return replace(self, labels=numbers.take(self.labels), shares=shares)
 
     def without_features(self) -> Batch:
         return replace(self, features=np.empty((len(self), 0)))
@@ -104,12 +104,17 @@ class Labelled(NamedTuple):
         return self.batch.renumbered(numbers)
 
 
+def edges_of(sizes: np.ndarray) -> np.ndarray:
+    """Of lists that lie one after another."""
+    edges = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=edges[1:])
+    return edges
+
+
 def _take_lists(edges: np.ndarray, values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    sizes = np.diff(edges)
-    if (sizes == 1).all():
-        return np.arange(len(rows) + 1), values[rows]
-    new_edges = np.append(0, np.cumsum(sizes[rows]))
-    return new_edges, values[np.repeat(edges[rows] - new_edges[:-1], sizes[rows]) + np.arange(new_edges[-1])]
+    starts = edges[:-1][rows]
+    sizes = edges[1:][rows] - starts
+    return edges_of(sizes), values[ranges(starts, sizes)]
 
 
 class LabelReader:

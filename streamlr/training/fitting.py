@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from copy import replace
 from itertools import chain
+from typing import cast
 
 from streamlr.heads.base import Head
 from streamlr.model.data import ModelData, Training
@@ -19,7 +20,7 @@ from streamlr.training.fit import Fit
 from streamlr.training.flat import train_flat
 from streamlr.training.job import HeldOut, Job
 from streamlr.training.limits import fits_in_memory
-from streamlr.training.problem import problems_of
+from streamlr.training.problem import Problem, problems_of
 from streamlr.training.recipe import Recipe
 from streamlr.training.rows.samples import Sample, new_texts, recurring_texts
 from streamlr.training.rows.subsets import Subset
@@ -69,6 +70,47 @@ def _scored(job: Job, recipe: Recipe, fit: Fit, store: WeightStore, sample: Samp
     return score(fit.scorer(store), job.head, prior_of(job.head, recipe, fit.training), sample)
 
 
+class _Fitter:
+    """Runs the fit of each extra fold, and last the one to keep. The first of them settles the cutoff."""
+
+    def __init__(self, job: Job, recipe: Recipe, checks: CheckRows, validation: HeldOut | None) -> None:
+        self._job, self._recipe, self._checks, self._validation = job, recipe, checks, validation
+        self.cutoff: float | None = None
+        self.recorded_cutoff: float | None = None
+
+    def _fit(self, problem: Problem, checkpoint: Checkpoint | None) -> Fit:
+        if self._recipe.tree:
+            return train_tree(self._job, self._recipe, problem)
+        return train_flat(self._job, self._recipe, problem, self._validation, checkpoint)
+
+    def _settle_cutoff(self, fit: Fit) -> None:
+        self.cutoff, self.recorded_cutoff = free_cutoff(self._job, self._recipe, fit, self._checks)
+        if self._recipe.max_size and self._checks.are_held_out:
+            self.cutoff = _cutoff_for_size(self._job, self._recipe, fit, self.cutoff, self._checks)
+
+    def _scores(self, fit: Fit, held: Sample) -> Scored:
+        store = fit.store(self.cutoff if self._recipe.max_size else None, held.map(lambda batch: batch.features))
+        return _scored(self._job, self._recipe, fit, store, held)
+
+    def run(
+        self, problems: list[Callable[[], Problem]], held: list[Sample], checkpoint: Checkpoint | None
+    ) -> tuple[Fit, list[Scored]]:
+        """The last problem's fit, and the scores that each other's gives to its held-out rows."""
+
+        def take_turn(turn: int) -> Fit | Scored:
+            is_last = turn == len(held)
+            fit = self._fit(problems[turn](), checkpoint if is_last else None)
+            if turn == 0:
+                self._settle_cutoff(fit)
+            return fit if is_last else self._scores(fit, held[turn])
+
+        # A free cutoff leaves the scores as they are, so only that for --max-size need be waited for.
+        turns, alone = range(len(problems)), 1 if self._recipe.max_size else 0
+        others = _side_by_side(self._job, self._recipe, take_turn, turns[alone:])
+        *scored, fit = chain(map(take_turn, turns[:alone]), others)
+        return cast("Fit", fit), cast("list[Scored]", scored)
+
+
 def fit_model(
     job: Job,
     recipe: Recipe,
@@ -92,40 +134,15 @@ def fit_model(
     checks = CheckRows(job, [checked, recurring], are_held_out=bool(folds))
 
     problems = problems_of(job, recipe, trained_on, [fold.rest for fold in extra_folds])
-    cutoff = recorded_cutoff = None
-
-    def learn(turn: int) -> Scored | Fit:
-        """The scores of each extra fold, and last the fit to keep. The first turn settles the cutoff."""
-        nonlocal cutoff, recorded_cutoff
-        is_last, problem = turn == len(extra_folds), problems[turn]()
-        fit: Fit
-        if recipe.tree:
-            fit = train_tree(job, recipe, problem)
-        else:
-            fit = train_flat(job, recipe, problem, validation, checkpoint if is_last else None)
-        del problem
-        if turn == 0:
-            cutoff, recorded_cutoff = free_cutoff(job, recipe, fit, checks)
-            if recipe.max_size and folds:
-                cutoff = _cutoff_for_size(job, recipe, fit, cutoff, checks)
-        if is_last:
-            return fit
-        held = extra_folds[turn].held
-        store = fit.store(cutoff if recipe.max_size else None, held.map(lambda batch: batch.features))
-        return _scored(job, recipe, fit, store, held)
-
-    # A free cutoff leaves the scores as they are, so only that for --max-size need be waited for.
-    turns, alone = range(len(problems)), 1 if recipe.max_size else 0
-    *scored, fit = chain(map(learn, turns[:alone]), _side_by_side(job, recipe, learn, turns[alone:]))
-    assert isinstance(fit, Fit)
-    held_out = [rows for rows in scored if isinstance(rows, Scored)]
-    store = fit.store(cutoff)
+    fitter = _Fitter(job, recipe, checks, validation)
+    fit, held_out = fitter.run(problems, [fold.held for fold in extra_folds], checkpoint)
+    store = fit.store(fitter.cutoff)
     held_out += [_scored(job, recipe, fit, store, fold.held) for fold in folds if fold.is_final]
 
     seen = None
     if held_out and len(recurring.numbers):
         seen = _scored(job, recipe, fit, store, recurring.thinned(most_scored_rows(job.head, recipe)))
-    training = fit.training._replace(cutoff=recorded_cutoff, folds=len(extra_folds) or None)
+    training = fit.training._replace(cutoff=fitter.recorded_cutoff, folds=len(extra_folds) or None)
     head, training = calibrated(job, recipe, training, Scored.joined(held_out) if held_out else None, seen)
     if job.is_taught and not (validation and validation.corpus is not job.corpus):
         training = training._replace(accuracy=None, positive=None)
@@ -134,4 +151,4 @@ def fit_model(
     if not (is_kept or recipe.max_size):
         return _model(job, recipe, fit.scorer(store), head, training)
     data = _finished(job, recipe, fit, store, head, training, checks)
-    return sizing.within_size(fit, data, cutoff) if recipe.max_size else data
+    return sizing.within_size(fit, data, fitter.cutoff) if recipe.max_size else data

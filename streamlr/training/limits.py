@@ -4,7 +4,8 @@ import math
 
 from streamlr.errors import OptionError
 from streamlr.model.label_tree import MOST_CHILDREN
-from streamlr.options import MAX_FLAT_LABELS, RecipeOptions, size_in_bytes
+from streamlr.option_values import size_in_bytes
+from streamlr.options import MAX_FLAT_LABELS, RecipeOptions
 
 USUAL_FEATURES = 1 << 18
 _MOST_FLAT_LABELS = 300

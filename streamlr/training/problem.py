@@ -13,7 +13,7 @@ from streamlr._kernels.text.keys import are_words
 from streamlr.model.data import Training
 from streamlr.model.features import TextFeatures
 from streamlr.model.scorers.dense_part import DensePart
-from streamlr.options import size_in_bytes
+from streamlr.option_values import size_in_bytes
 from streamlr.training.continuing.start import Continuation, Features
 from streamlr.training.job import Job
 from streamlr.training.limits import feature_limit

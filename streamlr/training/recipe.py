@@ -24,7 +24,7 @@ _FEWEST_PASSES, _MOST_PASSES = 4, 30
 _ENOUGH_PASSES, _ENOUGH_BYTES, _BOOST_POWER = 8, 4 << 20, 0.8
 _FEW_ROWS = 10
 _VECTORS_BESIDE_ENCODER = 0.6  # of the weight that they would have alone, which the encoder gets
-_TREE_DEFAULTS = {"term_value": "log", "idf": "smooth", "ngram_weight": 0.5, "dropout": 0.0}
+_TREE_DEFAULTS = {"term_value": "log", "idf": "steep", "ngram_weight": 0.6, "dropout": 0.0}
 _OF_NGRAMS = ("term_value", "text_edges", "idf", "ngram_weight", "min_df", "max_features", "dropout")
 
 

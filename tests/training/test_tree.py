@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 import streamlr
 from streamlr._kernels.base.columns import Column
 from streamlr.model.label_tree import MOST_CHILDREN, LabelTree
-from streamlr.model.scorers.tree import SHARPNESS
 from streamlr.model.weights import tree as tree_weights
 from streamlr.training import problem
 from streamlr.training.packing import blocks, dealing
@@ -72,7 +71,8 @@ def test_a_full_beam_gives_the_exact_product(glove, with_vectors):
     )
     scorer, texts = model.scorer, ["", "unknown", *(text for _, text in rows[:8])]
     margins = twins.design_matrix(model, texts, with_vectors and streamlr.Vectors(glove)) @ twins.all_weights(model)
-    logs = -np.logaddexp(0, -SHARPNESS * (margins + scorer.bias))
+    powers = np.where(scorer.tree.labels < 0, scorer.rule.inner_weight, 1)
+    logs = -np.logaddexp(0, -scorer.rule.sharpness * (margins + scorer.bias)) * powers
     exact = np.column_stack([logs[:, scorer.tree.path(label)].sum(axis=1) for label in range(len(model.labels))])
     for beam, count in ((scorer.tree.size, len(model.labels)), (2, 20)):  # a narrow beam finds its weights by bisection
         found = scorer.kernel.search(Column.of(texts), count, beam)[0]

@@ -23,6 +23,7 @@ class TreeKernel:
         centre: np.ndarray,
         scale: float,
         sharpness: float,
+        inner_weight: float,
     ) -> None: ...
     def search(
         self, texts: Column, count: int, width: int, word_counts: np.ndarray | None = ...

@@ -1,7 +1,7 @@
 """What the scorers that streamlr trains have in common: weights for n-grams, a bias, and perhaps a dense part."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import cached_property
 from typing import Any
 
@@ -25,11 +25,11 @@ lazy from streamlr.vectors.index import Vectors
 
 
 def read_parts(
-    sections: Sections, recipe: RecipeOptions, store: WeightStore
+    sections: Sections, recipe: RecipeOptions, store: WeightStore, own_facts: Set[str] = frozenset()
 ) -> tuple[TextFeatures, Any, np.ndarray, DensePart, dict[int, str]]:
     """The first arguments of an NgramScorer."""
     facts = sections.facts["scorer"]
-    if facts.keys() != {"kind", "weights", "token_table", "dense"} or facts["weights"] != store.kind:
+    if facts.keys() - own_facts != {"kind", "weights", "token_table", "dense"} or facts["weights"] != store.kind:
         raise ValueError("its scorer has facts that this streamlr does not know")
     bias = sections.array("bias", np.float32, (store.outputs,))
     lines = sections.array("spellings", np.uint8, (None,)).tobytes().decode().split("\n")[:-1]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -22,11 +22,19 @@ lazy from streamlr.vectors.index import Vectors
 
 BEAM = 10
 _RETIRED_BIAS = -100
-SHARPNESS = 4.0  # a node's probability is the sigmoid of its margin times this
 
 
-def _log_probability(margin: float) -> float:
-    return -float(np.logaddexp(0, -SHARPNESS * margin))
+class PathRule(NamedTuple):
+    """How the margins along a path make its label's score."""
+
+    sharpness: float  # a node's probability is the sigmoid of its margin times this
+    inner_weight: float  # the power of an inner node's probability, where a leaf's has 1
+
+    def log_probability(self, margin: float) -> float:
+        return -float(np.logaddexp(0, -self.sharpness * margin))
+
+
+_PLAIN_PRODUCT = PathRule(4.0, 1.0)  # of a file that names no rule
 
 
 class TreeScorer(NgramScorer):
@@ -35,9 +43,9 @@ class TreeScorer(NgramScorer):
     kind = "tree"
     store: TreeStore
 
-    def __init__(self, tree: LabelTree, *parts: Any) -> None:
+    def __init__(self, tree: LabelTree, rule: PathRule, *parts: Any) -> None:
         super().__init__(*parts)
-        self.tree, self._leaves = tree, tree.leaves()
+        self.tree, self.rule, self._leaves = tree, rule, tree.leaves()
 
     @cached_property
     def kernel(self) -> TreeKernel:
@@ -53,7 +61,7 @@ class TreeScorer(NgramScorer):
             dense.weights,
             dense.centre,
             dense.scale,
-            SHARPNESS,
+            *self.rule,
         )
 
     def scores_and_blanks(
@@ -73,11 +81,11 @@ class TreeScorer(NgramScorer):
         tree = self.tree._replace(labels=numbers[self.tree.labels])
         is_alive = np.isin(np.arange(tree.size), tree.ancestors(len(kept)))
         bias = np.where(is_alive, self.bias, np.float32(_RETIRED_BIAS))
-        return TreeScorer(tree, self.features, self.store, bias, self.dense, self.spellings, self._vectors)
+        return TreeScorer(tree, self.rule, self.features, self.store, bias, self.dense, self.spellings, self._vectors)
 
     def breakdown(self, cell: bytes, output: int) -> Breakdown:
         """Each node's shares are scaled by how far they together move the logarithm of its probability."""
-        path = np.array(self.tree.path(output))
+        path, rule = np.array(self.tree.path(output)), self.rule
         slots = self.store.table.find(np.unique(self.features.featurizer().sparse(Column.of([cell]))[1]))
         store = DenseStore.of(self.store.of_nodes(slots[slots > 0], path))
         dense = self.dense._replace(weights=self.dense.weights[path])
@@ -87,10 +95,12 @@ class TreeScorer(NgramScorer):
         for step in range(len(path)):
             tokens, shares, bias = flat.breakdown(cell, step)
             moved = sum(share.amount for share in shares)
-            times = self.tree.depth - step if step == len(path) - 1 else 1  # as in the kernel
-            factor = times * (_log_probability(bias + moved) - _log_probability(bias)) / (moved or 1)
+            weight = rule.inner_weight
+            if step == len(path) - 1:  # as in the kernel
+                weight = 1 + (self.tree.depth - len(path)) * rule.inner_weight
+            factor = weight * (rule.log_probability(bias + moved) - rule.log_probability(bias)) / (moved or 1)
             all_shares += [share._replace(amount=share.amount * factor) for share in shares]
-            total_bias += times * _log_probability(bias)
+            total_bias += weight * rule.log_probability(bias)
         return Breakdown(tokens, all_shares, total_bias)
 
     def strongest_keys(self, slots: np.ndarray, sides: Sequence[Side], count: int) -> list[list[tuple[int, float]]]:
@@ -102,6 +112,7 @@ class TreeScorer(NgramScorer):
 
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         facts, arrays = super().stored()
+        facts["path_rule"] = self.rule._asdict()
         return facts, arrays | {"tree_edges": self.tree.edges, "tree_labels": (self.tree.labels + 1).astype(np.uint32)}
 
     @classmethod
@@ -109,7 +120,11 @@ class TreeScorer(NgramScorer):
         labels = sections.array("tree_labels", np.uint32, (None,)).astype(np.int32) - 1
         tree = LabelTree(sections.array("tree_edges", np.uint32, (len(labels) + 1,)), labels)
         tree.expect_sound(outputs)
-        scorer = cls(tree, *read_parts(sections, recipe, TreeStore.read(sections, tree.size)), vectors)
+        rule = PathRule(**sections.facts["scorer"].get("path_rule", _PLAIN_PRODUCT._asdict()))
+        if not all(0 < value < 100 for value in rule):
+            raise ValueError("its rule for paths is malformed")
+        parts = read_parts(sections, recipe, TreeStore.read(sections, tree.size), own_facts={"path_rule"})
+        scorer = cls(tree, rule, *parts, vectors)
         scorer.expect_sound()
         if scorer.dense.folded is not None or not scorer.reads_text:
             raise ValueError("its dense part does not fit a tree")

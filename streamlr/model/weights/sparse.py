@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from streamlr._kernels.base.columns import ranges
 from streamlr._kernels.model.lookup import FeatureTable
 from streamlr.model.weights.codebooks import Codebook
 from streamlr.model.weights.store import WeightStore, frequency_codes, runs_of
@@ -27,11 +28,6 @@ class Entries(NamedTuple):
     counts: np.ndarray
     outputs: np.ndarray
     values: np.ndarray
-
-
-def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """starts[0], starts[0] + 1, ... for each count."""
-    return np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
 
 
 def _entry_bytes(outputs: int) -> int:

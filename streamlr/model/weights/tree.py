@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
+from streamlr._kernels.base.columns import ranges
 from streamlr._kernels.model.lookup import FeatureTable
 from streamlr._kernels.tree.nodes import place_entries, weight_levels
-from streamlr.model.weights.sparse import ranges
 from streamlr.model.weights.store import FeatureWeights, WeightStore, frequency_codes, new_weight_table
 from streamlr.system.sections import Sections, expect_finite
 

@@ -9,7 +9,7 @@ from streamlr.heads.answers import Answers
 from streamlr.heads.base import Head
 from streamlr.heads.calibrating import Evidence
 from streamlr.model.scorers.base import Scorer
-from streamlr.options import size_in_bytes
+from streamlr.option_values import size_in_bytes
 from streamlr.reading.labels import Batch
 from streamlr.reading.records import rows_that_fit
 from streamlr.training.job import HeldOut, Job

@@ -26,7 +26,7 @@ from streamlr.training.rows.samples import Sample
 
 MOST_FOLDED_BYTES = 256 << 20  # as 32-bit scores; past that, a model refers to its index
 SMALL_BYTES = 2 << 20  # weights or folded scores of up to this size are left exact
-_SAMPLE_ROWS, _SAMPLE_BYTES, _SAMPLE_SCORES = 3000, 3 << 20, 1 << 18
+_SAMPLE_ROWS, _SAMPLE_BYTES, _SAMPLE_SCORES = 3000, 1 << 20, 1 << 18
 _TRIED_CUTOFFS = slice(0, 248, 8)  # which keep from all of the weights down to 0.3%
 
 

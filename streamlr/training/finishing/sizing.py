@@ -8,7 +8,7 @@ from streamlr.errors import OptionError
 from streamlr.heads.thresholds import Thresholds
 from streamlr.model.data import ModelData
 from streamlr.model.scorers.ngrams import NgramScorer
-from streamlr.options import size_in_bytes
+from streamlr.option_values import size_in_bytes
 from streamlr.training.fit import Fit
 
 SPELLINGS_SHARE = 0.05  # of the size

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamlr.model.features import TextFeatures
 from streamlr.model.scorers.ngrams import NgramScorer
-from streamlr.options import size_in_bytes
+from streamlr.option_values import size_in_bytes
 from streamlr.reading.labels import Batch
 from streamlr.training.finishing.sizing import SPELLINGS_SHARE
 from streamlr.training.fit import Fit

@@ -135,7 +135,7 @@ def _for_a_promise(recipe: Recipe, head: Head, answers: Answers, rows: Scored, p
 
 def _raised_for_new_labels(threshold: float, precision: float, new_share: float) -> float:
     """The rows of a new label bring errors that no held-out row has shown. A threshold of `precision` holds anyway."""
-    return threshold + max(0, precision - threshold) * min(1, 2 * new_share)
+    return threshold + max(0, precision - threshold) * min(1, 4 * new_share)
 
 
 def _carried_over(head: Head, old: ModelData, own: np.ndarray) -> np.ndarray:

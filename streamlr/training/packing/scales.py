@@ -13,6 +13,7 @@ from streamlr.training.recipe import Recipe, telling_classes, telling_labels
 from streamlr.training.rows.census import Totals
 lazy from streamlr.model.fields import FieldFeatures, terms_of
 
+_IDF_POWERS = {"sqrt": 0.5, "smooth": 1, "steep": 1.5}
 _CLASS_SMOOTHING = 1.5
 _TEXT_BYTES_FOR_MANY, _MOST_LONE_WORDS = 200_000, 0.15  # the share of the words met that only one text has
 _STRONG_GRAMS, _WEAK_SHARE = 1 << 15, 0.2
@@ -22,10 +23,8 @@ def _plain_scales(recipe: Recipe, keys: np.ndarray, frequencies: np.ndarray, tex
     """By the features' kinds, and by how many of the texts have them."""
     scales = np.where(are_character_ngrams(keys), recipe.char_weight, 1.0)
     scales[are_word_ngrams(keys)] = recipe.ngram_weight
-    if recipe.idf in ("smooth", "sqrt"):
-        scales *= (1 + np.log((1 + texts) / (1 + np.minimum(frequencies, texts)))) ** (
-            0.5 if recipe.idf == "sqrt" else 1
-        )
+    if recipe.idf in _IDF_POWERS:
+        scales *= (1 + np.log((1 + texts) / (1 + np.minimum(frequencies, texts)))) ** _IDF_POWERS[recipe.idf]
     elif recipe.idf == "plain":
         scales *= np.log(np.maximum(1, texts / np.maximum(1, frequencies)))
     return scales

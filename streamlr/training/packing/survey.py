@@ -10,7 +10,7 @@ import numpy as np
 from streamlr._kernels.base.columns import Column
 from streamlr._kernels.training.counting import KeyCounter
 from streamlr.model.features import TextFeatures
-from streamlr.options import size_in_bytes
+from streamlr.option_values import size_in_bytes
 from streamlr.reading.labels import Batch
 from streamlr.reading.layout import LABEL_THEN_TEXT, Layout
 from streamlr.reading.records import rows_that_fit

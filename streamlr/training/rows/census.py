@@ -5,7 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from streamlr._kernels.base.columns import distinct
 from streamlr.reading.labels import Batch
+from streamlr.reading.records import as_cells
 from streamlr.training.rows.corpus import Corpus
 from streamlr.training.rows.subsets import Listed, Subset
 
@@ -62,11 +64,13 @@ class Tally(NamedTuple):
 
     @classmethod
     def merged(cls, pieces: list[Self], most: int) -> Self:
+        """The pieces are in the order of their rows."""
         keys, numbers, rows, weights = map(np.concatenate, zip(*pieces, strict=True))
-        keys, places = np.unique(keys, return_inverse=True)  # asking for the first rows too would take a slower sort
-        first_rows = np.full(len(keys), np.iinfo(np.int64).max)
-        np.minimum.at(first_rows, places, numbers)
-        return cls(keys[:most], first_rows[:most], *(np.bincount(places, own)[:most] for own in (rows, weights)))
+        different, places = distinct(as_cells(keys[:, None]))  # much quicker than sorting, where keys repeat
+        firsts = different.starts // keys.itemsize
+        lowest = np.argsort(keys[firsts])[:most]
+        sums = (np.bincount(places, own)[lowest] for own in (rows, weights))
+        return cls(keys[firsts[lowest]], numbers[firsts[lowest]], *sums)
 
     @classmethod
     def of(cls, corpus: Corpus, subset: Subset | Listed, key: Callable[[Batch], np.ndarray], most: int) -> Self:

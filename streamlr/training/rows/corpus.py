@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamlr._kernels.base.buffers import empty_bytes
-from streamlr._kernels.base.columns import Column, join
+from streamlr._kernels.base.columns import Column, join, ranges
 from streamlr._kernels.training.shuffling import hash_cells, scrambled
 from streamlr.errors import DataError, quoted
 from streamlr.options import RunOptions
 from streamlr.reading.label_sets import LabelSet
-from streamlr.reading.labels import Batch, Labelled, Shares
+from streamlr.reading.labels import Batch, Labelled, Shares, edges_of
 from streamlr.reading.layout import Layout, OtherColumns
 from streamlr.reading.records import BadRows, Records, Request, as_cells
 from streamlr.reading.sources import map_records
@@ -62,6 +62,11 @@ class _Array:
     def read(self, start: int, stop: int) -> np.ndarray:
         out = np.empty((stop - start, *self._empty.shape[1:]), self._empty.dtype)
         return self.spill.read_into(out, start * out[:1].nbytes)
+
+    def read_lists(self, starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Their edges and their values. The starts rise."""
+        edges, values = edges_of(sizes), self.read(starts[0], starts[-1] + sizes[-1])
+        return edges, values if len(values) == edges[-1] else values[ranges(starts - starts[0], sizes)]
 
 
 class _Spilled(NamedTuple):
@@ -230,23 +235,20 @@ class Corpus:
         chosen = subset.among(numbers, hashes, entries["weight"])
         if not len(chosen):
             return None
-        edges = np.append(entries["first_label"], entries["first_label"][-1] + entries["label_count"][-1])
-        labels = self._labels.read(edges[0], edges[-1])
-        values = entries["value"] if "value" in (entries.dtype.names or ()) else None
-        batch = Batch(np.empty((len(rows), 0)), edges - edges[0], labels, values, entries["weight"], hashes)
-        if self._shares:
-            edges = np.append(entries["first_share"], entries["first_share"][-1] + entries["share_count"][-1])
-            batch = replace(batch, shares=Shares(edges - edges[0], self._shares.read(edges[0], edges[-1])))
         if len(chosen) < len(rows):
-            batch, entries = batch.take(chosen), entries.take(chosen)
+            entries, hashes = entries.take(chosen), hashes.take(chosen, axis=0)
+        features = self._read_features(chunk.features, entries) if chunk.features else np.empty((len(chosen), 0))
+        if self._embeddings and isinstance(features, Column):
+            columns, embeddings = self._embeddings
+            features = with_last_vector(features, columns, embeddings.read(rows.start, rows.stop)[chosen])
+        labels = self._labels.read_lists(entries["first_label"], entries["label_count"])
+        values = entries["value"] if "value" in (entries.dtype.names or ()) else None
+        shares = None
+        if self._shares:
+            shares = Shares(*self._shares.read_lists(entries["first_share"], entries["share_count"]))
+        batch = Batch(features, *labels, values, entries["weight"], hashes, shares)
         if self._label_numbers is not None:
             batch = batch.renumbered(self._label_numbers)
-        if chunk.features:
-            features = self._read_features(chunk.features, entries)
-            if self._embeddings and isinstance(features, Column):
-                columns, embeddings = self._embeddings
-                features = with_last_vector(features, columns, embeddings.read(rows.start, rows.stop)[chosen])
-            batch = replace(batch, features=features)
         return batch, numbers.start + chosen
 
     def map[Result](

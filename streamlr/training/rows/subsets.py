@@ -78,13 +78,11 @@ class Subset(Value):
 
     def among(self, rows: range, hashes: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Which of these rows belong, counted from the first."""
-        belongs = np.ones(len(rows), bool)
+        chosen = np.arange(len(rows))
         if self.draw:
             numbers = np.arange(rows.start, rows.stop, dtype=np.uint64)
-            belongs = uniform(numbers, self.draw.seed) < self.draw.chances(weights)
-        if self.cuts:
-            belongs &= self.has_groups(hashes)
-        return np.flatnonzero(belongs)
+            chosen = np.flatnonzero(uniform(numbers, self.draw.seed) < self.draw.chances(weights))
+        return chosen[self.has_groups(hashes[chosen])] if self.cuts else chosen
 
     def has_groups(self, hashes: np.ndarray) -> np.ndarray:
         positions, is_needed = self.order.look_up(hashes)

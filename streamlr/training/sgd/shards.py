@@ -14,7 +14,7 @@ import numpy as np
 
 from streamlr._kernels.training.shuffling import derive_seed
 from streamlr.model.weights.store import runs_of
-from streamlr.options import size_in_bytes
+from streamlr.option_values import size_in_bytes
 from streamlr.system.parallel import map_ahead, ordered_map, thread_count
 from streamlr.training.packing.blocks import Block
 from streamlr.training.sgd.learner import Learner, Rates

@@ -8,7 +8,7 @@ from streamlr._kernels.text.keys import are_word_ngrams
 from streamlr._kernels.training.shuffling import derive_seed, uniform
 from streamlr._kernels.tree.clustering import LabelSketches
 from streamlr.model.label_tree import group_edges, halvings_for
-from streamlr.options import size_in_bytes
+from streamlr.option_values import size_in_bytes
 from streamlr.system.parallel import ordered_map
 from streamlr.training.packing.blocks import visit
 from streamlr.training.problem import Problem

@@ -1,6 +1,7 @@
 """Training a label tree: one small run of SGD for the children of each node."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -9,10 +10,10 @@ from streamlr._kernels.base.columns import Column
 from streamlr.model.data import Training
 from streamlr.model.label_tree import LabelTree
 from streamlr.model.scorers.dense_part import DensePart
-from streamlr.model.scorers.tree import TreeScorer
+from streamlr.model.scorers.tree import PathRule, TreeScorer
 from streamlr.model.weights.store import WeightStore
 from streamlr.model.weights.tree import SIZES, TreeStore, size_codes
-from streamlr.options import size_in_bytes
+from streamlr.option_values import size_in_bytes
 from streamlr.system.parallel import map_ahead, thread_count
 from streamlr.system.progress import progress
 from streamlr.system.spill import Spill
@@ -28,6 +29,8 @@ from streamlr.training.tree.nodes import NodeTrainer, Trained
 from streamlr.training.tree.old_nodes import OldNodes
 
 _ENTRIES_SHARE = 0.5  # of --memory
+_PATH_RULE = PathRule(sharpness=3.0, inner_weight=0.7)
+_CUTOFFS_PER_SIZE = 8
 _TASKS_AHEAD = 64  # the root's task is long, and the other threads must not wait for it
 
 
@@ -52,32 +55,36 @@ class _Nodes:
         """The lowest size code that at most so many weights reach."""
         return int(np.count_nonzero(np.cumsum(self._sizes[::-1]) > most))
 
-    def pairs(self, least_size: float) -> Iterator[np.ndarray]:
-        """In the order of their nodes."""
+    def pairs(self, cutoff: float, features: int) -> Iterator[np.ndarray]:
+        """In the order of their nodes. Of the size that the cutoff falls within, the first features keep theirs."""
         for _, (offset, count) in sorted(self._places.items()):
             pairs = self._spill.read_into(np.empty((count, 2), np.uint32), offset)
-            yield pairs[size_codes(pairs) >= least_size] if least_size else pairs
+            yield pairs[size_codes(pairs) + 1 - pairs[:, 0] / features > cutoff] if cutoff else pairs
 
 
 class TreeFit(Fit):
     """A weight's importance is the code of its size."""
 
-    def __init__(self, recipe: Recipe, problem: Problem, training: Training, nodes: _Nodes, scales: np.ndarray) -> None:
+    def __init__(
+        self, recipe: Recipe, problem: Problem, training: Training, nodes: _Nodes, old: OldNodes | None
+    ) -> None:
         super().__init__(problem, training, nodes.bias, nodes.dense)
-        self._nodes, self._scales, self._frequencies = nodes, scales, problem.all_frequencies
+        self._nodes, self._frequencies = nodes, problem.all_frequencies
+        self._scales, self._rule = (old.scales, old.rule) if old else (problem.scales, _PATH_RULE)
         self._least_size = nodes.least_size(_ENTRIES_SHARE * size_in_bytes(recipe.memory) / 4)
 
     def cutoffs(self) -> list[float]:
-        return list(range(self._least_size, self._nodes.least_size(0)))
+        return np.arange(self._least_size, self._nodes.least_size(0), 1 / _CUTOFFS_PER_SIZE).tolist()
 
     def store(self, cutoff: float | None, texts: Iterable[Column | np.ndarray] | None = None) -> TreeStore:
-        nodes, least = self._nodes, max(cutoff or 0, self._least_size)
-        return TreeStore.of(self.keys, self._scales, self._frequencies, nodes.tree.size, lambda: nodes.pairs(least))
+        pairs = partial(self._nodes.pairs, max(cutoff or 0, self._least_size), len(self.keys))
+        return TreeStore.of(self.keys, self._scales, self._frequencies, self._nodes.tree.size, pairs)
 
     def scorer(
         self, store: WeightStore, dense: DensePart | None = None, spellings: dict[int, str] | None = None
     ) -> TreeScorer:
-        return TreeScorer(self._nodes.tree, self.features, store, self.bias, self.dense, spellings, self.vectors)
+        parts = self.features, store, self.bias, self.dense, spellings, self.vectors
+        return TreeScorer(self._nodes.tree, self._rule, *parts)
 
 
 def _plan(
@@ -114,6 +121,4 @@ def train_tree(job: Job, recipe: Recipe, problem: Problem) -> TreeFit:
             advance(len(trained.nodes))
     losses = (nodes.losses / problem.totals.rows).tolist()
     history = [{"epoch": epoch, "train_loss": loss} for epoch, loss in enumerate(losses, 1)]
-    return TreeFit(
-        recipe, problem, problem.record(job.start.totals, history), nodes, old.scales if old else problem.scales
-    )
+    return TreeFit(recipe, problem, problem.record(job.start.totals, history), nodes, old)

@@ -11,7 +11,7 @@ import numpy as np
 from streamlr._kernels.training.shuffling import shuffle
 from streamlr._kernels.tree.nodes import Renumbering, route_rows, strong_weights
 from streamlr.model.label_tree import MOST_CHILDREN, LabelTree
-from streamlr.options import size_in_bytes
+from streamlr.option_values import size_in_bytes
 from streamlr.reading.labels import Targets
 from streamlr.training.job import Job
 from streamlr.training.packing.blocks import Block, blocks_of

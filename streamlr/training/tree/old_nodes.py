@@ -16,6 +16,7 @@ class OldNodes:
         assert isinstance(start.scorer, TreeScorer)
         store, slots = start.scorer.store, problem.features.slots
         self.scales = np.append(store.scales_at(slots), problem.scales[len(slots) :])
+        self.rule = start.scorer.rule  # which its calibration and thresholds rest on
         self._rate_scales, self._dense_rate_scale = start.rate_scales(
             problem.features, problem.frequencies, problem.steps, has_stand_ins=False
         )

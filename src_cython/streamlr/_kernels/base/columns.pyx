@@ -95,6 +95,20 @@ def join(list parts):
     return Column(data, edges[:count], edges[1:])
 
 
+def ranges(starts, counts):
+    """starts[0], starts[0] + 1, ... for each count."""
+    cdef const int64_t[:] start = starts.astype(np.int64, copy=False), count = counts.astype(np.int64, copy=False)
+    numbers = np.empty(np.sum(count), np.int64)
+    cdef int64_t[::1] number = numbers
+    cdef Py_ssize_t i, step, done = 0
+    with nogil:
+        for i in range(count.shape[0]):
+            for step in range(count[i]):
+                number[done + step] = start[i] + step
+            done += count[i]
+    return numbers
+
+
 def distinct(Column column):
     """The different cells in order of first appearance, and each row's number among them."""
     cdef Py_ssize_t row, i, other, size, found = 0

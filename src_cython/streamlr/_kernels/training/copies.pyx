@@ -7,7 +7,10 @@ from libc.string cimport memcpy
 
 from ..base.buffers cimport Buffer, reserve
 from ..base.columns cimport Column
-from ..base.simd cimport avx2_void, portable_void, prefetch, use_avx2
+from ..base.simd cimport (
+    avx2_void, first_lanes, gather_lanes, high_halves, lanes8, load_lanes, lower_lanes, portable_void, prefetch,
+    splat_lanes, store_chosen, store_lanes, use_avx2, zero_lanes,
+)
 from ..text.normalize cimport TokenTable
 from ..text.tokens cimport Tokenizer, Tokens
 from .random cimport random_bits
@@ -21,6 +24,7 @@ cpdef enum:
 cdef enum:
     BANDS = 8  # of two values each
     FEWEST_MATCHES = 9
+    SLACK = 17
     NUMBER = 1  # stands for every token that starts with a digit
 
 cdef uint32_t[SIGNATURE_SIZE] MULTIPLIERS = [<uint32_t>random_bits(0, i) | 1 for i in range(SIGNATURE_SIZE)]
@@ -32,27 +36,72 @@ cdef inline size_t _bucket(uint32_t shingle) noexcept nogil:
     return shingle >> 32 - <int>BUCKET_BITS
 
 
-cdef inline size_t _write_shingles(
-    const Tokens* tokens, const uint8_t* is_common, uint32_t* last_word, uint32_t* out
-) noexcept nogil:
-    """Signs are passed over, and so are the shingles of common buckets. Returns how many are left."""
+cdef inline lanes8 _are_within(lanes8 values, uint32_t first, uint32_t last) noexcept nogil:
+    return lower_lanes(splat_lanes(first - 1), values) & lower_lanes(values, splat_lanes(last + 1))
+
+
+cdef inline size_t _write_words(const Tokens* tokens, uint32_t* out, bint avx2) noexcept nogil:
+    """The hashes of the tokens that are no signs. Returns how many they are."""
     cdef const uint8_t* text = tokens.text
     cdef const uint32_t* starts = tokens.starts
     cdef const uint64_t* hashes = tokens.hashes
-    cdef uint32_t word, shingle, last = last_word[0]
-    cdef size_t i, words = 0, kept = 0, count = tokens.count
+    cdef size_t i, block, words = 0, count = tokens.count
     cdef uint8_t first
-    for i in range(count):  # written in any case, since a branch would be mispredicted
-        first = text[starts[i]]
-        out[words] = <uint32_t>(hashes[i] >> 32) & (STARTS_NUMBER[first] - 1U) | <uint32_t>NUMBER
-        words += STARTS_WORD[first]
-    for i in range(words):
-        word = out[i]
-        out[kept] = shingle = (last * 0x9E3779B1U + (word << 13 | word >> 19)) * 0x85EBCA6BU
-        kept += 1 - is_common[_bucket(shingle)]
-        last = word
-    last_word[0] = last
+    cdef lanes8 firsts, is_number, is_sign, values
+    if not avx2:
+        for i in range(count):  # written in any case, since a branch would be mispredicted
+            first = text[starts[i]]
+            out[words] = <uint32_t>(hashes[i] >> 32) & (STARTS_NUMBER[first] - 1U) | <uint32_t>NUMBER
+            words += STARTS_WORD[first]
+        return words
+    for block in range((count + 7) // 8):
+        i = 8 * block
+        gather_lanes(&firsts, text, 1, starts + i, 0xFFFFFFFFU)
+        firsts &= 0xFFU
+        is_number = _are_within(firsts, c"0", c"9")
+        is_sign = ~(is_number | _are_within(firsts, c"a", c"z") | _are_within(firsts, 0x80, 0xFF))
+        values = high_halves(hashes + i) & ~is_number | <uint32_t>NUMBER
+        words += store_chosen(out + words, &values, zero_lanes(&is_sign) & first_lanes(count - i))
+    return words
+
+
+cdef inline size_t _write_shingles(
+    const Tokens* tokens, const uint8_t* is_common, uint32_t* last_word, uint32_t* out, bint avx2
+) noexcept nogil:
+    """Those of common buckets are passed over. Returns how many are left. `out` needs SLACK more than the tokens."""
+    cdef uint32_t* words = out + 8  # after the last word of the window before
+    cdef size_t i, k, block, kept = 0, count = _write_words(tokens, words + 1, avx2)
+    cdef uint32_t[8] stored
+    cdef lanes8 following, shingles, marks
+    words[0] = last_word[0]
+    last_word[0] = words[count]
+    for block in range((count + 7) // 8):
+        i = 8 * block
+        following = load_lanes(words + i + 1)
+        shingles = (load_lanes(words + i) * 0x9E3779B1U + (following << 13 | following >> 19)) * 0x85EBCA6BU
+        if avx2:
+            store_lanes(stored, shingles >> 32 - <int>BUCKET_BITS)
+            gather_lanes(&marks, is_common, 1, stored, 0xFFFFFFFFU)
+            marks &= 0xFFU
+            kept += store_chosen(out + kept, &shingles, zero_lanes(&marks) & first_lanes(count - i))
+        else:
+            store_lanes(stored, shingles)
+            for k in range(min(<size_t>8, count - i)):
+                out[kept] = stored[k]
+                kept += 1 - is_common[_bucket(stored[k])]
     return kept
+
+
+cdef avx2_void _write_shingles_avx2(
+    const Tokens* tokens, const uint8_t* is_common, uint32_t* last_word, uint32_t* out, Py_ssize_t* count
+) noexcept nogil:
+    count[0] += _write_shingles(tokens, is_common, last_word, out + count[0], True)
+
+
+cdef portable_void _write_shingles_portable(
+    const Tokens* tokens, const uint8_t* is_common, uint32_t* last_word, uint32_t* out, Py_ssize_t* count
+) noexcept nogil:
+    count[0] += _write_shingles(tokens, is_common, last_word, out + count[0], False)
 
 
 cdef inline void _take_minima(const uint32_t* shingles, size_t count, uint16_t* signature) noexcept nogil:
@@ -83,11 +132,11 @@ cdef class Shingler:
     """One worker's."""
 
     cdef Tokenizer _tokenizer
-    cdef const uint8_t[::1] _is_common
+    cdef const uint8_t[::1] _is_common  # with slack, since four bytes are read at a time
     cdef Buffer _shingles
 
     def __init__(self, TokenTable table, is_common):
-        self._tokenizer, self._is_common = Tokenizer(table), is_common
+        self._tokenizer, self._is_common = Tokenizer(table), np.append(is_common, np.zeros(3, np.uint8))
 
     def __dealloc__(self):
         free(self._shingles.data)
@@ -101,8 +150,11 @@ cdef class Shingler:
             window = self._tokenizer.window(text, size)
             self._tokenizer.read(text, window)
             text, size = text + window, size - window
-            shingles = <uint32_t*>reserve(&self._shingles, 4 * (count + tokens.count + 1))
-            count += _write_shingles(tokens, &self._is_common[0], &last_word, shingles + count)
+            shingles = <uint32_t*>reserve(&self._shingles, 4 * (count + tokens.count + SLACK))
+            if use_avx2:
+                _write_shingles_avx2(tokens, &self._is_common[0], &last_word, shingles, &count)
+            else:
+                _write_shingles_portable(tokens, &self._is_common[0], &last_word, shingles, &count)
         return count
 
     cdef int _hash_tokens(self, const uint8_t* text, Py_ssize_t size) except -1 nogil:

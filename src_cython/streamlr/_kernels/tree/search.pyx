@@ -84,15 +84,16 @@ cdef class TreeKernel:
     cdef const int32_t[::1] _labels
     cdef const float[::1] _levels, _bias, _centre
     cdef const float[:, ::1] _dense
-    cdef float _scale, _sharpness
+    cdef float _scale, _sharpness, _inner_weight
     cdef int _depth
 
     def __init__(
         self, new_featurizer, FeatureTable table, entries, levels, edges, labels, int depth, bias, dense, centre,
-        float scale, float sharpness,
+        float scale, float sharpness, float inner_weight,
     ):
         self._new_featurizer, self._table, self._entries, self._levels = new_featurizer, table, entries, levels
-        self._edges, self._labels, self._bias, self._sharpness = edges, labels, bias, sharpness
+        self._edges, self._labels, self._bias = edges, labels, bias
+        self._sharpness, self._inner_weight = sharpness, inner_weight
         self._dense, self._centre, self._scale, self._depth = dense, centre, scale, depth
 
     cdef size_t _find_postings(
@@ -144,27 +145,27 @@ cdef class TreeKernel:
     cdef inline void _rank_children(
         self, Candidate parent, int levels_left, const float* sums, const float* vector, Best* beam, Best* found
     ) noexcept nogil:
-        """A node's score is the sum of ln sigmoid(sharpness * margin) along its path.
+        """A node's score is the sum of ln sigmoid(sharpness * margin) along its path, with the inner nodes weighted.
 
         A label above the last level counts its own term for each level that it skips, or short paths would win.
         """
         cdef uint32_t node
         cdef size_t dimension = self._dense.shape[1]
-        cdef float logit, bound, score
+        cdef float logit, bound, weight, leaf_weight = 1 + (levels_left - 1) * self._inner_weight
         cdef Best* best
+        cdef int32_t name
         for node in range(self._edges[parent.label], self._edges[parent.label + 1]):
             logit = sums[node] + self._bias[node]
             if dimension:
                 logit += dot(&self._dense[node, 0], vector, dimension)
             logit *= self._sharpness
-            bound, best = min(logit, 0), beam if self._labels[node] < 0 else found
-            if parent.score + bound <= _worst(best):
-                continue
-            score = bound - log1pf(expf(-fabsf(logit)))
-            if best == beam:
-                _offer(beam, node, parent.score + score)
+            if self._labels[node] < 0:
+                best, name, weight = beam, node, self._inner_weight
             else:
-                _offer(found, self._labels[node], parent.score + levels_left * score)
+                best, name, weight = found, self._labels[node], leaf_weight
+            bound = min(logit, 0)
+            if parent.score + weight * bound > _worst(best):
+                _offer(best, name, parent.score + weight * (bound - log1pf(expf(-fabsf(logit)))))
 
     cdef int _search(self, const Row* row, size_t width, float* sums, Buffer* memory, Best* found) except -1 nogil:
         """Returns whether the row has no feature that the model knows."""
