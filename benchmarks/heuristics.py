@@ -19,6 +19,7 @@ from streamlr._kernels.training.shuffling import hash_cells
 from streamlr.heads import calibrating
 from streamlr.heads.classes import Classes
 from streamlr.heads.multi_label import MultiLabel
+from streamlr.model.scorers.tree import PathRule
 from streamlr.training import fitting, preparing, pruning, recipe
 from streamlr.training.continuing.start import Continuation, Start
 from streamlr.training.finishing import thresholds
@@ -48,9 +49,8 @@ def goemotions(data: Path) -> Figures:
 
 
 def trees(data: Path) -> Figures:
-    return {
-        f"{name} P@1": 100 * _metrics(data, name, multi_label=True)["precision_at_1"] for name in ("cooking", "tibsid")
-    }
+    found = {name: _metrics(data, name, multi_label=True) for name in ("cooking", "tibsid")}
+    return {f"{name} P@{k}": 100 * one[f"precision_at_{k}"] for name, one in found.items() for k in (1, 5)}
 
 
 def new_class_of_a_tree(data: Path) -> Figures:
@@ -105,6 +105,7 @@ HEURISTICS = [
     Heuristic("Thresholds for F1", goemotions, switch=patch.object(thresholds, "_for_f1", _usual_thresholds)),
     Heuristic("Clustering the labels", trees, switch=patch.object(growing, "clustered", lambda *given: given[2])),
     Heuristic("A rate for each node", trees, switch=patch.object(nodes, "_RATE_FACTORS", (1, 1, 1, 1))),
+    Heuristic("Lighter inner nodes", trees, switch=patch.object(growing, "_PATH_RULE", PathRule(3, 1))),
     Heuristic("A tree's own feature weights", trees, switch=patch.object(recipe, "_TREE_DEFAULTS", {"dropout": 0.0})),
     Heuristic("Groups of near copies", laws.copies, switch=patch.object(preparing, "group_copies", _exact_copies)),
     Heuristic(

@@ -14,7 +14,7 @@ import pytest
 import streamlr
 from streamlr.training import problem, recipe
 from streamlr.training.finishing import shrinking
-from streamlr.training.packing import scales, survey
+from streamlr.training.packing import scales
 from streamlr.training.sgd import learner
 from tests import encoders
 from tests.support import index_of, model_bytes, peak_mebibytes, write
@@ -179,8 +179,7 @@ def case(request, vectors, monkeypatch):
         monkeypatch.setattr(recipe, "_ENOUGH_BYTES", 0)
         monkeypatch.setattr(learner, "_MANY_OUTPUTS", 2)
         monkeypatch.setattr(scales, "_STRONG_GRAMS", 100)
-        monkeypatch.setattr(survey, "_SAMPLE_BYTES_PER_FEATURE", 0.3)
-        monkeypatch.setattr(problem, "_LARGEST_PILOT", 1)
+        monkeypatch.setattr(problem, "_LARGEST_PILOT", np.inf)
     if "small" in variant:
         options["max_size"] = "60K"
     return Case(KINDS[name], options, "continued" in variant)

@@ -51,6 +51,14 @@ def test_a_version_3_model_is_explained_and_continued(monkeypatch, name):
     assert streamlr.train(labelled, init=old, vectors=vectors).predict(rows) == old.predict(rows)
 
 
+def test_a_continued_tree_keeps_its_rule_for_paths():
+    """Its calibration and thresholds rest on that."""
+    old = streamlr.load(STORED / "v2.tree.model", STORED / "v2.idx")
+    rows = list(zip(old.predict(VERSION_2["texts"]), VERSION_2["texts"], strict=True))
+    continued = streamlr.train(rows, init=old, vectors=STORED / "v2.idx" if old.describe()["vectors"] else None)
+    assert continued.scorer.rule == old.scorer.rule != streamlr.train(rows, tree=True).scorer.rule
+
+
 def test_a_version_3_index_gives_its_vectors(each_path):
     (vectors := streamlr.Vectors(STORED / "v3.idx")).verify()
     np.testing.assert_allclose(vectors.mean([row["text"] for row in VERSION_3["rows"]]), VERSION_3["means"], atol=1e-6)

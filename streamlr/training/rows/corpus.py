@@ -4,6 +4,7 @@ It holds only facts of each row: text, targets, weight, group. Whatever is learn
 chosen subset, which is what keeps held-out rows out of a model.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from copy import replace
 from itertools import chain
@@ -31,6 +32,7 @@ lazy from streamlr.vectors.encoder import Encoder
 
 _MOST_KEPT_FILES = 64  # each holds a descriptor
 _BATCH_ROWS = 1 << 14
+_LABELS_AT_ONCE = 1 << 16  # in a batch without features
 _WIDE_ROWS = 1 << 11  # of a batch with embeddings or shares
 _ENTRY: list[tuple[str, type]] = [
     ("start", np.uint32),
@@ -260,7 +262,7 @@ class Corpus:
     ) -> Iterator[Result]:
         """Apply a function to batches of all rows or of the subset, on threads, in input order.
 
-        Without features it is quick, and the batches do not depend on how the input was read.
+        Without features it is quick, and the batches depend neither on `most_rows` nor on how the input was read.
         """
         wanted = subset or Subset(self.rows)
 
@@ -268,6 +270,8 @@ class Corpus:
             found = self._batch(chunk, wanted)
             return [function(*found)] if found else []
 
+        if not with_features:
+            most_rows = math.ceil(_LABELS_AT_ONCE / max(1, self._labels.size / max(1, self.rows)))
         if self.has_shares or (self._embeddings and with_features):
             most_rows = min(most_rows, _WIDE_ROWS)
         chunks = self._chunks if with_features else [_Chunk(range(self.rows), None)]

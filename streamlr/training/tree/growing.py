@@ -1,7 +1,7 @@
 """Training a label tree: one small run of SGD for the children of each node."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
@@ -55,15 +55,14 @@ class _Nodes:
         """The lowest size code that at most so many weights reach."""
         return int(np.count_nonzero(np.cumsum(self._sizes[::-1]) > most))
 
-    def pairs(self, cutoff: float, features: int) -> Iterator[np.ndarray]:
-        """In the order of their nodes. Of the size that the cutoff falls within, the first features keep theirs."""
+    def pairs(self) -> Iterator[np.ndarray]:
+        """In the order of their nodes."""
         for _, (offset, count) in sorted(self._places.items()):
-            pairs = self._spill.read_into(np.empty((count, 2), np.uint32), offset)
-            yield pairs[size_codes(pairs) + 1 - pairs[:, 0] / features > cutoff] if cutoff else pairs
+            yield self._spill.read_into(np.empty((count, 2), np.uint32), offset)
 
 
 class TreeFit(Fit):
-    """A weight's importance is the code of its size."""
+    """A weight's importance is the code of its size, plus 1 for each doubling of its feature's frequency."""
 
     def __init__(
         self, recipe: Recipe, problem: Problem, training: Training, nodes: _Nodes, old: OldNodes | None
@@ -73,11 +72,25 @@ class TreeFit(Fit):
         self._scales, self._rule = (old.scales, old.rule) if old else (problem.scales, _PATH_RULE)
         self._least_size = nodes.least_size(_ENTRIES_SHARE * size_in_bytes(recipe.memory) / 4)
 
+    @cached_property
+    def _bonuses(self) -> np.ndarray:
+        """Without them, the rare features of each update would push settled weights out of a small model."""
+        ties = np.linspace(1, 0, len(self.keys), endpoint=False)  # or a cutoff would drop a whole code at once
+        return np.log2(np.maximum(self._frequencies, 1)) + ties
+
     def cutoffs(self) -> list[float]:
-        return np.arange(self._least_size, self._nodes.least_size(0), 1 / _CUTOFFS_PER_SIZE).tolist()
+        highest = self._nodes.least_size(0) + self._bonuses.max(initial=0)
+        return np.arange(self._least_size, highest, 1 / _CUTOFFS_PER_SIZE).tolist()
+
+    def _kept_pairs(self, cutoff: float | None) -> Iterator[np.ndarray]:
+        for pairs in self._nodes.pairs():
+            is_kept = size_codes(pairs) >= self._least_size
+            if cutoff:
+                is_kept &= size_codes(pairs) + self._bonuses[pairs[:, 0]] > cutoff
+            yield pairs if is_kept.all() else pairs[is_kept]
 
     def store(self, cutoff: float | None, texts: Iterable[Column | np.ndarray] | None = None) -> TreeStore:
-        pairs = partial(self._nodes.pairs, max(cutoff or 0, self._least_size), len(self.keys))
+        pairs = partial(self._kept_pairs, cutoff)
         return TreeStore.of(self.keys, self._scales, self._frequencies, self._nodes.tree.size, pairs)
 
     def scorer(
