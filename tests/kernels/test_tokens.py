@@ -2,6 +2,7 @@
 
 import unicodedata
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +11,7 @@ from streamlr._kernels.base.columns import Column
 from streamlr._kernels.base.simd import choose_path
 from streamlr._kernels.text.normalize import NEWEST_TABLE, token_table
 from streamlr._kernels.text.tokens import Tokenizer, hash_words
+from streamlr._kernels.training.copies import BUCKET_BITS, Shingler
 from streamlr.model.features import TextFeatures
 from streamlr.options import FeatureOptions
 from tests import twins
@@ -31,6 +33,19 @@ def sparse_row(text, options):
 @given(texts)
 def test_tokens_equal_the_twin(each_path, text):
     assert split(text) == twins.tokens(text)
+
+
+COMMON_BUCKETS = (np.random.default_rng(0).random(1 << BUCKET_BITS) < 0.3).view(np.uint8)
+
+
+@given(st.lists(texts, min_size=1, max_size=3), st.sampled_from([1, 300]))
+def test_both_paths_give_the_same_signatures(some, times):
+    """Some of the texts are longer than a window."""
+    column = Column.of([text * times for text in some])
+    assert choose_path(True) == "portable"
+    portable = Shingler(TABLE, COMMON_BUCKETS).signatures(column)
+    choose_path(False)
+    np.testing.assert_array_equal(Shingler(TABLE, COMMON_BUCKETS).signatures(column), portable)
 
 
 @given(st.one_of(st.binary(max_size=400), st.text(max_size=200).map(str.encode)), st.integers(1, NEWEST_TABLE))
