@@ -17,6 +17,7 @@ lazy from streamlr.heads.calibrating import Evidence, ShortlistObjective, fit_ca
 lazy from streamlr.heads.metrics import surprise
 
 _FIRST_SLOPE, _FIRST_OFFSET = 2.3, 6.0  # about what held-out rows give
+_FIRST_TAG_SLOPE = 1.5  # with which a row's probabilities add up to about its labels
 _TAIL = 200  # the labels off a shortlist are together about as likely as so many more like its last
 _NEARLY_CERTAIN = -1e-7  # as the logarithm of a probability
 
@@ -96,6 +97,10 @@ class TreeMultiLabel(_Tree, MultiLabel):
 
     kind = "multi-label tree"
     usual_metric = "precision-at-5"
+
+    def __init__(self, labels: Sequence[str], calibration: Calibration | None = None) -> None:
+        places = min(SHORTLIST, len(labels))
+        super().__init__(labels, calibration or Calibration(np.full(places, _FIRST_TAG_SLOPE), np.zeros(places)))
 
     @classmethod
     def fits(cls, recipe: RecipeOptions, labels: int | None) -> bool:

@@ -154,6 +154,21 @@ def test_a_tree_is_continued_with_new_labels_and_keeps_the_old(tree, new_labels)
     assert not new_labels or accuracy(model, renamed(30, 3)) > 0.85
 
 
+def test_rows_of_new_labels_alone_leave_the_old_nodes_as_they_are():
+    """They would teach those nodes only to turn down the words that old and new texts share."""
+    old = streamlr.train(topic_rows(1500, 4), tree=True, **WORDS)
+    model = streamlr.train([("new", f"{text} fresh") for _, text in topic_rows(500, 2, 1)], init=old)
+    old_nodes = slice(1, old.scorer.tree.size)
+    np.testing.assert_array_equal(model.scorer.bias[old_nodes], old.scorer.bias[old_nodes])
+    assert accuracy(model, topic_rows(500, 4, 2)) > 0.9
+
+
+def test_an_uncalibrated_tree_gives_a_row_about_as_many_labels_as_it_has():
+    model = streamlr.train(tagged(ROWS), multi_label=True, calibrate=False, **WORDS)
+    chances = model.predict_proba([text for _, text in tagged(NEW_ROWS)])
+    assert 1 < chances.sum(axis=1).mean() < 4
+
+
 def test_cv_tune_validation_and_a_size_work_with_a_tree():
     path = write("rows.tsv", topic_rows(1500, 40))
     options = "--tree", "--char-ngrams", 0

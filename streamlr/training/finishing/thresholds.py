@@ -134,8 +134,18 @@ def _for_a_promise(recipe: Recipe, head: Head, answers: Answers, rows: Scored, p
     return np.array([NEVER if threshold is None else threshold for threshold in found])
 
 
+def _report_lost_recall(recall: float, head: Head, answers: Answers, rows: Scored) -> None:
+    """A row may reach the thresholds of several classes, but it gets only one."""
+    found = (rows.weights[:, None] * rows.truth * head.chosen(answers)).sum(axis=0)
+    if short := [quoted(head.labels[label]) for label in np.flatnonzero(found < recall * rows.label_totals(head))]:
+        note(
+            f"a row gets only one label, so {first_few(short, 10)} will reach --recall {recall:g} only with --filter; "
+            "--positive puts one class before the others"
+        )
+
+
 def _raised_for_new_labels(threshold: float, precision: float, new_share: float) -> float:
-    """The rows of a new label bring errors that no held-out row has shown. A threshold of `precision` holds anyway."""
+    """The rows of a new label bring errors that no held-out row has shown."""
     return threshold + max(0, precision - threshold) * min(1, _CAUTION * new_share)
 
 
@@ -167,7 +177,10 @@ def with_thresholds(
         return head.overridden(given)
     if recipe.promises:
         if rows and answers:
-            return head.with_thresholds(Thresholds(head.labels, _for_a_promise(recipe, head, answers, rows, positive)))
+            head = head.with_thresholds(Thresholds(head.labels, _for_a_promise(recipe, head, answers, rows, positive)))
+            if recipe.recall and positive is None and head.is_exclusive and head.ranks_every_label:
+                _report_lost_recall(recipe.recall, head, answers, rows)
+            return head
         if start.flaw:
             raise GateError(f"{start.flaw}, so no threshold set on them is sure to hold; give --valid with other rows")
         raise GateError("the rows are too few to hold any out, so no threshold is sure to hold")

@@ -94,7 +94,7 @@ class NodeTrainer:
         self._recipe = recipe
         self._ancestors = tree.ancestors(len(job.head.labels))
         # Rows that lack labels would only teach their nodes to turn everything down.
-        self._is_frozen = np.full(tree.size, job.start.is_skewed and not job.start.has_new_labels)
+        self._is_frozen = np.full(tree.size, job.start.is_skewed)
         self._is_frozen[self._ancestors[:, problem.totals.label_rows > 0]] = False
         self._squared_scales = (old.scales if old else problem.scales) ** 2
         self._budget = _Budget(_TABLES_SHARE * size_in_bytes(self._recipe.memory))

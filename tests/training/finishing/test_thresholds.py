@@ -151,3 +151,12 @@ def test_routing_by_threshold():
     ]
     routed = streamlr.train(rows, precision=0.95, **WORDS)
     assert None in routed.predict([text for _, text in test]) and routed.evaluate(test)["micro"]["precision"] >= 0.95
+
+
+@pytest.mark.parametrize(("recall", "is_lost"), [(0.5, False), (0.95, True)])
+def test_classes_that_lose_their_recall_to_likelier_ones_are_named(caplog, recall, is_lost):
+    model = streamlr.train(topic_rows(4000, signal=0.1), recall=recall, **WORDS)
+    test = topic_rows(3000, seed=1, signal=0.1)
+    given = model.predict([text for label, text in test if label == "c0"])
+    assert (given.count("c0") < recall * len(given)) == is_lost
+    assert ("'c0'" in caplog.text) == is_lost
