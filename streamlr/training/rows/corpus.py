@@ -32,7 +32,7 @@ lazy from streamlr.vectors.encoder import Encoder
 
 _MOST_KEPT_FILES = 64  # each holds a descriptor
 _BATCH_ROWS = 1 << 14
-_LABELS_AT_ONCE = 1 << 16  # in a batch without features
+_LABELS_AT_ONCE = 1 << 15  # in a batch without features
 _WIDE_ROWS = 1 << 11  # of a batch with embeddings or shares
 _ENTRY: list[tuple[str, type]] = [
     ("start", np.uint32),
