@@ -11,6 +11,7 @@ from streamlr.errors import OptionError
 from streamlr.heads.answers import Answers
 from streamlr.heads.base import Head
 from streamlr.options import flag
+from streamlr.reading.labels import edges_of
 from streamlr.reading.records import Cells, Records, replaced
 from streamlr.scoring.cells import escaped, escaped_names, joined_groups, valid
 from streamlr.scoring.naming import named_after
@@ -83,7 +84,7 @@ class Renderer:
         labels, chances = (
             np.take_along_axis(some, columns, 1)[is_given] for some in (answers.value_labels(), answers.values)
         )
-        edges = np.append(0, np.cumsum(is_given.sum(axis=1)))
+        edges = edges_of(is_given.sum(axis=1))
         lists = [joined_groups(items, edges, b",") for items in (self._list_members.take(labels), _decimals(chances))]
         return [
             join([b"[", items, b"]"]) if self.format == "jsonl" else escaped(Cells(items), self.format)

@@ -34,7 +34,7 @@ class Start:
     """Nothing: no rows, no features, no labels."""
 
     old: ModelData | None = None
-    is_skewed = knows_rows = has_new_labels = False
+    is_skewed = knows_rows = False
 
     def __init__(self, head: Head) -> None:
         self.totals = Totals.none(len(head.labels))  # of the old rows
@@ -71,7 +71,7 @@ class Continuation(Start):
         self.totals = self.totals._replace(rows=training.rows, weight=training.weight, value=value)
         self.calibration_rows = training.calibration_rows
         self.spellings = self.scorer.spellings
-        self.has_new_labels = len(old.head.labels) < len(head.labels)
+        self._has_new_labels = len(old.head.labels) < len(head.labels)
         self.is_skewed = _excess_share(self.totals, new_rows) > _SKEWED_SHARE or _lacks_a_label(self.totals, new_rows)
         self._new_share = 1 if self.needs_stand_ins else new_rows.weight / (new_rows.weight + training.weight)
 
@@ -94,7 +94,7 @@ class Continuation(Start):
 
     @property
     def needs_stand_ins(self) -> bool:
-        return self.is_skewed or self.has_new_labels
+        return self.is_skewed or self._has_new_labels
 
     def presumed_dropped(self, features: Features, frequencies: np.ndarray) -> np.ndarray:
         """Marks the features that the old model lacks because they said nothing, as far as that can be told.

@@ -14,7 +14,7 @@ from streamlr.training.recipe import Recipe
 
 _Z_80, _RESERVE = 0.84, 0.15
 _RULE_OF_THREE = 3  # with no error in n rows, the error rate is below 3 / n with 95% confidence
-_CAUTION = 3.5  # times the share of new labels: how far a threshold rises towards the promised precision
+_RISE_PER_SHARE = 3.5  # of new labels: how far a threshold rises towards the promised precision
 _UNLIKELY = 0.02  # no best threshold for F1 is lower
 _DOUBTFUL_ROWS = 10  # a label with so few true rows has half of a threshold of its own
 
@@ -146,7 +146,7 @@ def _report_lost_recall(recall: float, head: Head, answers: Answers, rows: Score
 
 def _raised_for_new_labels(threshold: float, precision: float, new_share: float) -> float:
     """The rows of a new label bring errors that no held-out row has shown."""
-    return threshold + max(0, precision - threshold) * min(1, _CAUTION * new_share)
+    return threshold + max(0, precision - threshold) * min(1, _RISE_PER_SHARE * new_share)
 
 
 def _carried_over(head: Head, old: ModelData, own: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from streamlr.heads.answers import Answers
 from streamlr.model.data import ModelData
 from streamlr.model.predictor import Predictor
 from streamlr.options import InputOptions, RecipeOptions
-from streamlr.reading.labels import SHARE, Batch, Labelled, Shares, Targets, weights_of
+from streamlr.reading.labels import SHARE, Batch, Labelled, Shares, Targets, edges_of, weights_of
 from streamlr.reading.layout import Layout, OtherColumns
 from streamlr.reading.records import Records, Request, take
 
@@ -32,7 +32,7 @@ def _shares(answers: Answers, is_exclusive: bool) -> Shares:
         values /= np.maximum(values.sum(axis=1, keepdims=True), 1e-30)
     entries = np.empty(np.count_nonzero(is_kept), SHARE)
     entries["label"], entries["share"] = answers.value_labels()[is_kept], values[is_kept]
-    return Shares(np.append(0, np.cumsum(is_kept.sum(axis=1))), entries)
+    return Shares(edges_of(is_kept.sum(axis=1)), entries)
 
 
 class Teacher:
@@ -87,7 +87,7 @@ class Teacher:
         edges, labels = np.arange(len(rows) + 1), answers.best
         if head.targets in (Targets.SEVERAL_LABELS, Targets.NUMBER):
             is_given = head.chosen(answers)
-            edges, labels = np.append(0, np.cumsum(is_given.sum(axis=1))), answers.value_labels()[np.nonzero(is_given)]
+            edges, labels = edges_of(is_given.sum(axis=1)), answers.value_labels()[np.nonzero(is_given)]
         batch = Batch(features, edges, labels.astype(np.uint32), None, weights[rows])
         if head.targets in (Targets.NUMBER, Targets.PROBABILITY):
             batch = replace(batch, values=answers.values[:, -1].astype(float))
