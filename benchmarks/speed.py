@@ -183,7 +183,7 @@ class Bench:
 
 
 def run(job: Job, runs: int, output: Path) -> list[dict[str, Any]]:
-    """The programs take turns. Short jobs get more runs; a peer far behind another, or very slow, gets one."""
+    """The programs take turns. Short jobs get more runs; a peer far behind another gets one."""
     commands = job.commands()
     taken: dict[str, list[Measurement]] = {program: [] for program in commands}
     accuracies, started = {}, time.monotonic()
@@ -192,7 +192,7 @@ def run(job: Job, runs: int, output: Path) -> list[dict[str, Any]]:
         if turn >= runs and time.monotonic() - started > 10 * turn:
             break
         for program, command in commands.items():
-            if turn and program != OURS and taken[program][0].seconds > min(1.5 * fastest, 30):
+            if turn and program != OURS and taken[program][0].seconds > 1.5 * fastest:
                 continue
             measuring.warm(command)
             measured = measure(command, output)

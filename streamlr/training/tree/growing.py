@@ -84,9 +84,10 @@ class TreeFit(Fit):
 
     def _kept_pairs(self, cutoff: float | None) -> Iterator[np.ndarray]:
         for pairs in self._nodes.pairs():
-            is_kept = size_codes(pairs) >= self._least_size
+            sizes = size_codes(pairs)
+            is_kept = sizes >= self._least_size
             if cutoff:
-                is_kept &= size_codes(pairs) + self._bonuses[pairs[:, 0]] > cutoff
+                is_kept &= sizes + self._bonuses[pairs[:, 0]] > cutoff
             yield pairs if is_kept.all() else pairs[is_kept]
 
     def store(self, cutoff: float | None, texts: Iterable[Column | np.ndarray] | None = None) -> TreeStore:
