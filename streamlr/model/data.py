@@ -83,7 +83,7 @@ class Training(NamedTuple):
         if training.positive is not None:
             numbers += [training.positive[name] for name in ("average_precision", "precision", "recall")]
             numbers.append(range(labels)[training.positive["label"]])
-        if not labels:
+        if not labels or training.mean_rating is not None:
             numbers.append(abs(training.mean_rating))  # type: ignore[arg-type]
         has_sizes = len(training.label_rows) == len(shares) == len(weights) == labels and training.rows >= 1
         has_sizes = has_sizes and min(training.weight, training.step_weight) > 1e-100

@@ -166,6 +166,14 @@ def test_soft_labels_are_0_and_1():
         )
 
 
+def test_a_mean_rating_that_is_no_number_is_refused_beside_labels_too():
+    whole = model_bytes(streamlr.train([("a", "x"), ("b", "y")]))
+    with pytest.raises(streamlr.DataError, match="damaged"):
+        streamlr.load(
+            write("m", resealed(whole, lambda directory: directory["facts"]["training"].update(mean_rating="x")))
+        )
+
+
 def test_a_version_1_index_gives_its_vectors(each_path):
     (vectors := streamlr.Vectors(STORED / "v1.idx")).verify()
     np.testing.assert_allclose(vectors.mean(EXPECTED["texts"]), EXPECTED["v1.idx"], atol=1e-6)

@@ -154,13 +154,27 @@ def test_a_tree_is_continued_with_new_labels_and_keeps_the_old(tree, new_labels)
     assert not new_labels or accuracy(model, renamed(30, 3)) > 0.85
 
 
-def test_rows_of_new_labels_alone_leave_the_old_nodes_as_they_are():
+@pytest.mark.parametrize("old_rows", [0, 1, 20])
+def test_rows_of_mostly_new_labels_leave_the_old_nodes_as_they_are(old_rows):
     """They would teach those nodes only to turn down the words that old and new texts share."""
     old = streamlr.train(topic_rows(1500, 4), tree=True, **WORDS)
-    model = streamlr.train([("new", f"{text} fresh") for _, text in topic_rows(500, 2, 1)], init=old)
+    rows = [("new", f"{text} fresh") for _, text in topic_rows(500, 2, 1)] + topic_rows(old_rows, 4, 3)
+    model = streamlr.train(rows, init=old)
     old_nodes = slice(1, old.scorer.tree.size)
     np.testing.assert_array_equal(model.scorer.bias[old_nodes], old.scorer.bias[old_nodes])
     assert accuracy(model, topic_rows(500, 4, 2)) > 0.9
+
+
+@pytest.mark.parametrize("with_vectors", [False, True])
+def test_many_rows_of_one_old_label_teach_it_but_do_not_give_it_to_every_text(glove, with_vectors):
+    options = {"vectors": glove} if with_vectors else {}
+    rows, test = (topic_rows(4000, 8, seed, signal=0.15, vocabulary=100) for seed in (0, 1))
+    own = [row for row in rows if row[0] == "c0"]
+    others = [row for row in rows if row[0] != "c0"]
+    old = streamlr.train(own[:3] + others[:1500], tree=True, multi_label=True, **WORDS, **options)
+    given = streamlr.train(own[3:], init=old, **options).predict([text for _, text in test])
+    is_given, is_own = np.array(["c0" in labels for labels in given]), np.array([row[0] == "c0" for row in test])
+    assert is_given[is_own].mean() > 0.7 and is_given[~is_own].mean() < 0.05
 
 
 def test_an_uncalibrated_tree_gives_a_row_about_as_many_labels_as_it_has():

@@ -83,13 +83,17 @@ class TreeScorer(NgramScorer):
         bias = np.where(is_alive, self.bias, np.float32(_RETIRED_BIAS))
         return TreeScorer(tree, self.rule, self.features, self.store, bias, self.dense, self.spellings, self._vectors)
 
+    def flat(self, nodes: np.ndarray, keys: np.ndarray) -> FlatScorer:
+        """It gives the margins of these nodes, for rows that have no other features."""
+        slots = self.store.table.find(np.unique(keys))
+        store = DenseStore.of(self.store.of_nodes(slots[slots > 0], nodes))
+        dense = self.dense._replace(weights=self.dense.weights[nodes])
+        return FlatScorer(self.features, store, self.bias[nodes], dense, None, self._index)
+
     def breakdown(self, cell: bytes, output: int) -> Breakdown:
         """Each node's shares are scaled by how far they together move the logarithm of its probability."""
         path, rule = np.array(self.tree.path(output)), self.rule
-        slots = self.store.table.find(np.unique(self.features.featurizer().sparse(Column.of([cell]))[1]))
-        store = DenseStore.of(self.store.of_nodes(slots[slots > 0], path))
-        dense = self.dense._replace(weights=self.dense.weights[path])
-        flat = FlatScorer(self.features, store, self.bias[path], dense, None, self._index)
+        flat = self.flat(path, self.features.featurizer().sparse(Column.of([cell]))[1])
         all_shares = []
         total_bias = 0.0
         for step in range(len(path)):

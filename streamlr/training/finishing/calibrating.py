@@ -12,6 +12,7 @@ from streamlr.training.finishing.thresholds import ranked, with_thresholds
 from streamlr.training.job import Job
 from streamlr.training.recipe import Recipe
 
+_FEW_TEXTS = 5
 _FEWEST_ANSWERS = 100  # that give the shares of the answers
 
 
@@ -52,9 +53,10 @@ def _weighed(new: Scored, seen: Scored | None, answers: Answers) -> tuple[Scored
     Such a group is a text that recurs, or else stands for many like it, as in a sample with weights. As far as held-out
     ones are predicted, the model will do as well on the many, and they count as new. Else it must know them by heart.
     """
-    beyond = new.weights * (new.repeats - 1)
+    repeats = np.minimum(new.repeats, np.sort(new.repeats)[-_FEW_TEXTS:][0])  # a few texts stand for no others
+    beyond = new.weights * (repeats - 1)
     share = float(np.average(answers.of_best(new.truth), weights=beyond)) ** 2 if beyond.any() else 0.0
-    return new.times(1 + share * (new.repeats - 1)), seen and seen.times((1 - share) * new.weights.sum())
+    return new.times(1 + share * (repeats - 1)), seen and seen.times((1 - share) * new.weights.sum())
 
 
 def _fitted_head(job: Job, training: Training, new: Scored, seen: Scored | None) -> Head:

@@ -1,5 +1,7 @@
 """Choosing thresholds on held-out rows."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from streamlr.errors import GateError, first_few, note, quoted
@@ -16,6 +18,7 @@ _Z_80, _RESERVE = 0.84, 0.15
 _RULE_OF_THREE = 3  # with no error in n rows, the error rate is below 3 / n with 95% confidence
 _RISE_PER_SHARE = 3.5  # of new labels: how far a threshold rises towards the promised precision
 _UNLIKELY = 0.02  # no best threshold for F1 is lower
+_FEWEST_ERRORS = 10  # that a promise must allow among a label's rows, for a tree to give it a threshold of its own
 _DOUBTFUL_ROWS = 10  # a label with so few true rows has half of a threshold of its own
 
 
@@ -104,6 +107,22 @@ def _out_of_reach(recipe: Recipe, label: str, true_rows: float) -> GateError:
     )
 
 
+def _of_a_tree(
+    recipe: Recipe, of_label: Callable[[int], float | None], answers: Answers, rows: Scored, true_rows: np.ndarray
+) -> list[float | None]:
+    """Most of its labels have too few rows for a threshold of their own, and share one that holds for them together."""
+    is_common = true_rows * (1 - (recipe.precision or recipe.recall or 0)) >= _FEWEST_ERRORS
+    own = {label: of_label(label) for label in np.flatnonzero(is_common).tolist()}
+    if recipe.recall is not None:  # a label that is seldom on a shortlist is rare as well
+        own = {label: threshold for label, threshold in own.items() if threshold is not None}
+    is_shared = ~np.isin(np.arange(len(true_rows)), list(own))
+    shared = None
+    if (marks := answers.of_labels(is_shared)).any():
+        weights = np.broadcast_to(rows.weights[:, None], marks.shape)[marks]
+        shared = _promised(recipe, answers.values[marks], rows.truth[marks], weights, true_rows[is_shared].sum())
+    return [own.get(label, shared) for label in range(len(true_rows))]
+
+
 def _for_a_promise(recipe: Recipe, head: Head, answers: Answers, rows: Scored, positive: int | None) -> np.ndarray:
     true_rows = rows.label_totals(head)
 
@@ -119,10 +138,8 @@ def _for_a_promise(recipe: Recipe, head: Head, answers: Answers, rows: Scored, p
         return thresholds
     if head.is_exclusive and recipe.precision is not None:
         return np.full(len(head.labels), _for_routing(recipe.precision, head, answers, rows))
-    if isinstance(answers, Shortlists):  # most labels of a tree have too few rows for a threshold of their own
-        width = 1 if head.is_exclusive else head.width
-        chances, truth = answers.values[:, :width].ravel(), rows.truth[:, :width].ravel()
-        found = [_promised(recipe, chances, truth, np.repeat(rows.weights, width), true_rows.sum())] * len(head.labels)
+    if isinstance(answers, Shortlists):
+        found = _of_a_tree(recipe, of_label, answers, rows, true_rows)
     else:
         found = list(map(of_label, range(len(head.labels))))
     missed = [label for label, threshold in zip(head.labels, found, strict=True) if threshold is None]
@@ -136,8 +153,14 @@ def _for_a_promise(recipe: Recipe, head: Head, answers: Answers, rows: Scored, p
 
 def _report_lost_recall(recall: float, head: Head, answers: Answers, rows: Scored) -> None:
     """A row may reach the thresholds of several classes, but it gets only one."""
-    found = (rows.weights[:, None] * rows.truth * head.chosen(answers)).sum(axis=0)
-    if short := [quoted(head.labels[label]) for label in np.flatnonzero(found < recall * rows.label_totals(head))]:
+
+    def reach_it(marks: np.ndarray) -> np.ndarray:
+        hits = rows.weights[:, None] * rows.truth * marks
+        found = np.bincount(answers.value_labels().ravel(), hits.ravel(), len(head.labels))
+        return found >= recall * rows.label_totals(head)
+
+    is_lost = reach_it(head.thresholds.each_reaching(answers)) & ~reach_it(head.chosen(answers))
+    if short := [quoted(head.labels[label]) for label in np.flatnonzero(is_lost)]:
         note(
             f"a row gets only one label, so {first_few(short, 10)} will reach --recall {recall:g} only with --filter; "
             "--positive puts one class before the others"
@@ -149,7 +172,7 @@ def _raised_for_new_labels(threshold: float, precision: float, new_share: float)
     return threshold + max(0, precision - threshold) * min(1, _RISE_PER_SHARE * new_share)
 
 
-def _carried_over(head: Head, old: ModelData, own: np.ndarray) -> np.ndarray:
+def _carried_over(head: Head, old: ModelData, own: np.ndarray, is_skewed: bool) -> np.ndarray:
     """Old labels keep their thresholds. Where a promise covers every label, a new one gets the strictest of them."""
     earlier = old.head.thresholds.named()
     new_labels = sorted(set(head.labels) - set(old.head.labels))
@@ -161,7 +184,9 @@ def _carried_over(head: Head, old: ModelData, own: np.ndarray) -> np.ndarray:
         )
     reachable, precision = [threshold for threshold in earlier.values() if threshold < NEVER], old.recipe.precision or 0
     if covers_all and head.is_exclusive and reachable and len(set(earlier.values())) == 1:
-        return np.full(len(own), _raised_for_new_labels(reachable[0], precision, len(new_labels) / len(own)))
+        # A label that was learned from skewed rows is too sure of its neighbours' texts, so it does not share this one.
+        raised = _raised_for_new_labels(reachable[0], precision, len(new_labels) / len(own))
+        earlier = dict.fromkeys(old.head.labels if is_skewed else head.labels, raised)
     # A model of format version 2 that was itself continued no longer says what its thresholds promise.
     if covers_all and (head.is_exclusive or precision or old.recipe.threshold is not None):
         own = np.full(len(own), max([precision, *reachable]))
@@ -178,7 +203,7 @@ def with_thresholds(
     if recipe.promises:
         if rows and answers:
             head = head.with_thresholds(Thresholds(head.labels, _for_a_promise(recipe, head, answers, rows, positive)))
-            if recipe.recall and positive is None and head.is_exclusive and head.ranks_every_label:
+            if recipe.recall and positive is None and head.is_exclusive:
                 _report_lost_recall(recipe.recall, head, answers, rows)
             return head
         if start.flaw:
@@ -188,5 +213,5 @@ def with_thresholds(
     if rows and answers and recipe.calibrate and not head.is_exclusive:
         thresholds = _for_f1(answers, rows, rows.label_totals(head))
     if start.old:
-        thresholds = _carried_over(head, start.old, thresholds)
+        thresholds = _carried_over(head, start.old, thresholds, start.is_skewed)
     return head.with_thresholds(Thresholds(head.labels, thresholds))

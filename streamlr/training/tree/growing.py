@@ -120,7 +120,7 @@ def _plan(
         spill = job.corpus.new_spill()
         blocks = with_stand_ins(problem.blocks, start, problem.features, problem.packer, recipe, lambda *_: None, spill)
         groups.append((children[kept:], blocks))
-    return tree, OldNodes(start, problem, numbers, tree.size), groups
+    return tree, OldNodes(job, problem, tree, numbers), groups
 
 
 def train_tree(job: Job, recipe: Recipe, problem: Problem) -> TreeFit:

@@ -93,9 +93,7 @@ class NodeTrainer:
         self._old = old
         self._recipe = recipe
         self._ancestors = tree.ancestors(len(job.head.labels))
-        # Rows that lack labels would only teach their nodes to turn everything down.
-        self._is_frozen = np.full(tree.size, job.start.is_skewed)
-        self._is_frozen[self._ancestors[:, problem.totals.label_rows > 0]] = False
+        self._is_frozen = old.is_frozen if old else np.zeros(tree.size, bool)
         self._squared_scales = (old.scales if old else problem.scales) ** 2
         self._budget = _Budget(_TABLES_SHARE * size_in_bytes(self._recipe.memory))
         self._scratch = threading.local()
@@ -132,8 +130,9 @@ class NodeTrainer:
     def train(self, task: Task) -> Trained:
         recipe, nodes = self._recipe, task.nodes
         renumbering, ancestors = self._renumbering(), self._ancestors[task.level]
+        blocks = self._old.blocks_for(nodes, task.blocks, recipe) if self._old else task.blocks
         rows = _NodeRows(
-            task.blocks, lambda packed, starts: renumbering.rows(packed, starts, ancestors, nodes[0], len(nodes))
+            blocks, lambda packed, starts: renumbering.rows(packed, starts, ancestors, nodes[0], len(nodes))
         )
         features = renumbering.features()
         with self._budget.holding(4 * len(features) * (len(nodes) + 1)):

@@ -153,6 +153,33 @@ def test_routing_by_threshold():
     assert None in routed.predict([text for _, text in test]) and routed.evaluate(test)["micro"]["precision"] >= 0.95
 
 
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_a_tree_keeps_its_recall_for_a_hard_label_beside_easy_ones(multi_label):
+    def rows(seed):
+        hard = [row for row in topic_rows(4000, 4, seed, signal=0.05) if row[0] == "c0"]
+        return hard + [row for row in topic_rows(4000, 4, seed) if row[0] != "c0"]
+
+    model = streamlr.train(rows(0), tree=True, multi_label=multi_label, recall=0.7, **WORDS)
+    chances = model.predict_proba([text for label, text in rows(1) if label == "c0"])
+    assert (chances[:, 0] >= model.thresholds["c0"]).mean() >= 0.7
+
+
+def test_one_text_that_recurs_is_no_reason_to_refuse_a_precision():
+    rows, test = (topic_rows(2000, 4, seed, signal=0.12) for seed in (0, 1))
+    plain = streamlr.train(rows, **WORDS)
+    easiest = rows[plain.predict_proba([text for _, text in rows]).max(axis=1).argmax()]
+    model = streamlr.train(rows + [easiest] * 2000, precision=0.95, **WORDS)
+    assert model.evaluate(test)["micro"]["precision"] >= 0.95
+
+
+def test_a_class_that_comes_without_the_others_needs_the_promised_probability():
+    rows = topic_rows(2500, 12, signal=0.2)
+    old = streamlr.train([row for row in rows[:2000] if row[0] != "c0"], precision=0.95, **WORDS)
+    alone = streamlr.train([row for row in rows if row[0] == "c0"], init=old).thresholds
+    assert old.thresholds["c1"] < alone["c1"] < alone["c0"] == 0.95
+    assert len(set(streamlr.train(rows[2000:], init=old).thresholds.values())) == 1
+
+
 @pytest.mark.parametrize(("recall", "is_lost"), [(0.5, False), (0.95, True)])
 def test_classes_that_lose_their_recall_to_likelier_ones_are_named(caplog, recall, is_lost):
     model = streamlr.train(topic_rows(4000, signal=0.1), recall=recall, **WORDS)

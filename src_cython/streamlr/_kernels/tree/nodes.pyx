@@ -6,6 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy
 
 from ..base.buffers cimport Memory, reserve
+from ..model.losses cimport are_soft
 from ..training.rows cimport (
     Packed, after_features, dense_of, fields_of, rare_of, targets_of, unpack_offsets, values_of,
 )
@@ -100,11 +101,15 @@ cdef class Renumbering:
                 row, copy = <const Packed*>&packed[starts[index]], <Packed*>(<uint32_t*>out.buffer.data + size)
                 copy[0] = row[0]
                 copy.rare_count, copy.common_count, copy.target_count = row.rare_count + row.common_count, 0, 0
-                for target in range(row.target_count):
-                    child = ancestors[targets_of(row)[target]] - first
-                    if 0 <= child < count:
-                        targets_of(copy)[copy.target_count] = child
-                        copy.target_count += 1
+                if are_soft(targets_of(row), row.target_count):  # a stand-in's, which are for these nodes already
+                    memcpy(targets_of(copy), targets_of(row), 4 * row.target_count)
+                    copy.target_count = row.target_count
+                else:
+                    for target in range(row.target_count):
+                        child = ancestors[targets_of(row)[target]] - first
+                        if 0 <= child < count:
+                            targets_of(copy)[copy.target_count] = child
+                            copy.target_count += 1
                 memcpy(dense_of(copy), dense_of(row), 4 * (row.dense_units + row.field_count))
                 self._renumber(fields_of(copy), row.field_count + unpack_offsets(row, 1, rare_of(copy)))
                 copy.size = after_features(copy) - <uint32_t*>copy
