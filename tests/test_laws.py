@@ -455,6 +455,8 @@ def test_promises_carry_over_or_ask_for_new_ones(case):
     first = case.train(case.rows(2500, 0), **case.promise(0.8))
     with pytest.raises(streamlr.OptionError, match=r"precision|tree"):
         case.train(case.rows(100, 2), init=first, class_weight={"c1": 20})
+    with pytest.raises(streamlr.OptionError, match="precision"):
+        case.train(case.rows(100, 2), init=first, max_size="20K")
     with pytest.raises(streamlr.GateError, match="shares of the labels"):
         case.train([row for row in case.rows(2000, 2) if row[0] == 1], init=first, **case.promise(0.8))
 

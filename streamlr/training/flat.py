@@ -105,7 +105,8 @@ def _inherit(learner: Learner, start: Continuation, head: Head, problem: Problem
     if learner.recipe.learning_rate is None:
         is_new = np.ones(head.outputs, np.float32)
         is_new[outputs] = 0
-        shares = start.rate_scales(problem.features, problem.frequencies, problem.steps, learner.recipe.shuffle)
+        is_one_sided = start.is_skewed and not learner.recipe.shuffle  # or else stand-ins are the other side
+        shares = start.rate_scales(problem.features, problem.frequencies, problem.steps, is_one_sided)
         learner.slow_down(Slowing(*shares, is_new))
 
 

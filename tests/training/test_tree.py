@@ -177,6 +177,16 @@ def test_many_rows_of_one_old_label_teach_it_but_do_not_give_it_to_every_text(gl
     assert is_given[is_own].mean() > 0.7 and is_given[~is_own].mean() < 0.05
 
 
+def test_a_common_word_without_a_weight_is_not_taken_for_new():
+    """Or each row of one label would make it a sure sign of that label."""
+    rows, test = ([(label, f"the {text}") for label, text in topic_rows(2000, 2, seed, signal=0.1)] for seed in (0, 1))
+    model = first = streamlr.train(rows, tree=True, **WORDS)
+    for row in [row for row in test if row[0] == "c1"][:10]:
+        model = streamlr.train([row], init=model)
+    others = [row for row in test if row[0] == "c0"]
+    assert accuracy(model, others) > accuracy(first, others) - 0.02
+
+
 def test_an_uncalibrated_tree_gives_a_row_about_as_many_labels_as_it_has():
     model = streamlr.train(tagged(ROWS), multi_label=True, calibrate=False, **WORDS)
     chances = model.predict_proba([text for _, text in tagged(NEW_ROWS)])

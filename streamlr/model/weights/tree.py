@@ -15,6 +15,7 @@ CODE_BITS, SIZES = 8, 128  # as in entries.pxd
 LEVELS = weight_levels()
 _ROOM = 1.1  # slots for each feature
 _RUN_ENTRIES = 1 << 18
+_COMMON_SHARE = 0.05  # of the features that have weights
 
 
 class TreeStore(WeightStore):
@@ -39,7 +40,10 @@ class TreeStore(WeightStore):
         counts = np.zeros(len(keys), np.uint32)
         for some in pairs():
             place_entries(some, counts)
-        used = np.flatnonzero(counts)
+        # The commonest features stay even without a weight, or a continued run would take them for new.
+        is_used = counts > 0
+        is_used[np.argsort(-frequencies, kind="stable")[: int(_COMMON_SHARE * is_used.sum())]] = True
+        used = np.flatnonzero(is_used)
         table, slots = FeatureTable.build(keys[used], 2, _ROOM)
         sizes = np.zeros(len(table.slots), np.int64)
         cursors = np.zeros(len(keys), np.uint32)

@@ -17,7 +17,7 @@ _IN_THE_WEIGHTS = (
     *(entry.name for entry in fields(FeatureOptions)),
     *("idf", "char_weight", "ngram_weight", "vector_weight", "standardize", "intercept", "tree"),
 )
-_IN_THE_PROBABILITIES = ("class_weight", "loss", "cost", "one_vs_rest", "calibrate")
+_IN_THE_PROBABILITIES = ("class_weight", "loss", "cost", "one_vs_rest", "calibrate", "max_size")
 # An inherited option is decided anew if one of those beside it is given.
 _DEPENDENT = {
     "dropout": {"l1", "l2", "shuffle"},

@@ -113,7 +113,7 @@ class Continuation(Start):
         return is_dropped
 
     def rate_scales(
-        self, features: Features, frequencies: np.ndarray, steps: float, has_stand_ins: bool
+        self, features: Features, frequencies: np.ndarray, steps: float, is_one_sided: bool
     ) -> tuple[np.ndarray, float]:
         """The share of a step that each feature takes, and the dense part. It grows with the new rows' share.
 
@@ -126,7 +126,7 @@ class Continuation(Start):
         rarest = features.frequencies[: len(features.slots)].min() if len(features.slots) else 1
         earlier = np.where(features.frequencies > 0, features.frequencies, np.maximum(dropped, rarest - 1))
         # A step moves all texts alike if the rows are one-sided, or through a column, whose features are few and long.
-        is_risky = is_field | (self.is_skewed and not has_stand_ins)
+        is_risky = is_field | is_one_sided
         shares = ((frequencies + 1) / (frequencies + 1 + earlier)) ** np.where(is_risky, _GREAT_CAUTION, _CAUTION)
         return shares.astype(np.float32), steps / (steps + self.steps)
 

@@ -12,7 +12,8 @@ from streamlr.training.finishing.thresholds import ranked, with_thresholds
 from streamlr.training.job import Job
 from streamlr.training.recipe import Recipe
 
-_FEW_TEXTS = 5
+_FEW_TEXTS, _FEW_SHARE = 5, 0.01  # of the held-out ones
+_USUAL_REPEATS = 10
 _FEWEST_ANSWERS = 100  # that give the shares of the answers
 
 
@@ -53,10 +54,13 @@ def _weighed(new: Scored, seen: Scored | None, answers: Answers) -> tuple[Scored
     Such a group is a text that recurs, or else stands for many like it, as in a sample with weights. As far as held-out
     ones are predicted, the model will do as well on the many, and they count as new. Else it must know them by heart.
     """
-    repeats = np.minimum(new.repeats, np.sort(new.repeats)[-_FEW_TEXTS:][0])  # a few texts stand for no others
+    few = max(_FEW_TEXTS, round(_FEW_SHARE * len(new.repeats)))
+    repeats = np.minimum(new.repeats, max(_USUAL_REPEATS, np.sort(new.repeats)[-few:][0]))  # so few stand for no others
     beyond = new.weights * (repeats - 1)
     share = float(np.average(answers.of_best(new.truth), weights=beyond)) ** 2 if beyond.any() else 0.0
-    return new.times(1 + share * (repeats - 1)), seen and seen.times((1 - share) * new.weights.sum())
+    if seen:  # they never outweigh the new texts, whose probabilities must hold too
+        seen = seen.times(min(1 - share, 1 / seen.weights.sum()) * new.weights.sum())
+    return new.times(1 + share * (repeats - 1)), seen
 
 
 def _fitted_head(job: Job, training: Training, new: Scored, seen: Scored | None) -> Head:

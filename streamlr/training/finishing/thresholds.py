@@ -147,7 +147,7 @@ def _for_a_promise(recipe: Recipe, head: Head, answers: Answers, rows: Scored, p
         raise _out_of_reach(recipe, missed[0], true_rows[head.labels.index(missed[0])])
     if missed:
         listed = first_few([quoted(label) for label in missed], 10)
-        note(f"{len(missed):,} labels have too few rows to be sure of that precision, and are never given: {listed}")
+        note(f"{len(missed):,} labels are too rare or too hard for that precision, and are never given: {listed}")
     return np.array([NEVER if threshold is None else threshold for threshold in found])
 
 
@@ -184,9 +184,10 @@ def _carried_over(head: Head, old: ModelData, own: np.ndarray, is_skewed: bool) 
         )
     reachable, precision = [threshold for threshold in earlier.values() if threshold < NEVER], old.recipe.precision or 0
     if covers_all and head.is_exclusive and reachable and len(set(earlier.values())) == 1:
-        # A label that was learned from skewed rows is too sure of its neighbours' texts, so it does not share this one.
         raised = _raised_for_new_labels(reachable[0], precision, len(new_labels) / len(own))
-        earlier = dict.fromkeys(old.head.labels if is_skewed else head.labels, raised)
+        # From skewed rows, a flat model learns to give a new label its neighbours' texts. A tree's old nodes resist.
+        new_ones_share = not (is_skewed and head.ranks_every_label)
+        earlier = dict.fromkeys(head.labels if new_ones_share else old.head.labels, raised)
     # A model of format version 2 that was itself continued no longer says what its thresholds promise.
     if covers_all and (head.is_exclusive or precision or old.recipe.threshold is not None):
         own = np.full(len(own), max([precision, *reachable]))

@@ -44,7 +44,7 @@ class OldNodes:
         self._old_numbers[numbers] = np.arange(len(numbers))
         self._weights = NodeWeights(store, slots, numbers)
         self._rate_scales, self._dense_rate_scale = start.rate_scales(
-            problem.features, problem.frequencies, problem.steps, has_stand_ins=False
+            problem.features, problem.frequencies, problem.steps, start.is_skewed
         )
         before, now = _shares(tree, start.totals), _shares(tree, problem.totals)
         is_at_risk = (self._old_numbers >= 0) & start.is_skewed

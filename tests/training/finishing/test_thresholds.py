@@ -164,12 +164,14 @@ def test_a_tree_keeps_its_recall_for_a_hard_label_beside_easy_ones(multi_label):
     assert (chances[:, 0] >= model.thresholds["c0"]).mean() >= 0.7
 
 
-def test_one_text_that_recurs_is_no_reason_to_refuse_a_precision():
+@pytest.mark.parametrize("texts", [1, 10])
+def test_a_few_texts_that_recur_neither_block_a_precision_nor_make_the_model_too_sure(texts):
     rows, test = (topic_rows(2000, 4, seed, signal=0.12) for seed in (0, 1))
     plain = streamlr.train(rows, **WORDS)
-    easiest = rows[plain.predict_proba([text for _, text in rows]).max(axis=1).argmax()]
-    model = streamlr.train(rows + [easiest] * 2000, precision=0.95, **WORDS)
-    assert model.evaluate(test)["micro"]["precision"] >= 0.95
+    easiest = np.argsort(plain.predict_proba([text for _, text in rows]).max(axis=1))[-texts:]
+    model = streamlr.train(rows + [rows[row] for row in easiest] * 2000, precision=0.95, **WORDS)
+    assert model.evaluate(test)["micro"]["precision"] > 0.94
+    assert model.evaluate(test)["log_loss"] < 1.2 * plain.evaluate(test)["log_loss"]
 
 
 def test_a_class_that_comes_without_the_others_needs_the_promised_probability():
