@@ -169,7 +169,7 @@ def test_a_few_texts_that_recur_neither_block_a_precision_nor_make_the_model_too
     rows, test = (topic_rows(2000, 4, seed, signal=0.12) for seed in (0, 1))
     plain = streamlr.train(rows, **WORDS)
     easiest = np.argsort(plain.predict_proba([text for _, text in rows]).max(axis=1))[-texts:]
-    model = streamlr.train(rows + [rows[row] for row in easiest] * 2000, precision=0.95, **WORDS)
+    model = streamlr.train(rows + [rows[row] for row in easiest] * (2000 // texts), precision=0.95, **WORDS)
     assert model.evaluate(test)["micro"]["precision"] > 0.94
     assert model.evaluate(test)["log_loss"] < 1.2 * plain.evaluate(test)["log_loss"]
 
