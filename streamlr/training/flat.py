@@ -17,7 +17,7 @@ from streamlr.reading.labels import Targets
 from streamlr.system.progress import progress
 from streamlr.system.spill import Spill
 from streamlr.training.continuing.outputs import inherited_outputs
-from streamlr.training.continuing.stand_ins import with_stand_ins
+from streamlr.training.continuing.stand_ins import sigmoid, with_stand_ins
 from streamlr.training.continuing.start import Continuation
 from streamlr.training.fit import Fit
 from streamlr.training.job import HeldOut, Job
@@ -120,7 +120,7 @@ def _old_answers(
     scores[:, outputs] = start.scorer.scores_of_keys(keys, vectors)[:, start.columns] * factors
     if targets is Targets.ONE_LABEL and head.outputs > 1:
         return np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
-    return np.exp(-np.logaddexp(0, -scores))
+    return sigmoid(scores)
 
 
 def _training_set(job: Job, problem: Problem, learner: Learner) -> TrainingSet:

@@ -23,6 +23,11 @@ _VECTOR_SPREAD = 2  # real vectors vary mostly along a few directions, and furth
 type Teacher = Callable[[np.ndarray, np.ndarray], np.ndarray | None]  # the targets for these keys and vectors
 
 
+def sigmoid(scores: np.ndarray) -> np.ndarray:
+    """The soft targets at which outputs with these scores feel no pull, if each is judged alone."""
+    return np.exp(-np.logaddexp(0, -scores))
+
+
 def _rows(
     start: Continuation, features: Features, packer: Packer, recipe: Recipe, count: int, teacher: Teacher
 ) -> Iterator[PackedRows]:

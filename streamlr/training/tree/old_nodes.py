@@ -7,7 +7,7 @@ import numpy as np
 from streamlr.model.label_tree import LabelTree
 from streamlr.model.scorers.tree import TreeScorer
 from streamlr.model.weights.tree import NodeWeights
-from streamlr.training.continuing.stand_ins import with_stand_ins
+from streamlr.training.continuing.stand_ins import sigmoid, with_stand_ins
 from streamlr.training.continuing.start import Continuation
 from streamlr.training.job import Job
 from streamlr.training.packing.blocks import Block
@@ -53,9 +53,7 @@ class OldNodes:
         self._has_too_many = is_at_risk & ((now - most) * problem.totals.rows > _HARMLESS_ROWS)
 
     def _answers(self, nodes: range, keys: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        """The soft targets at which these nodes feel no pull."""
-        margins = self._scorer.flat(self._old_numbers[nodes], keys).scores_of_keys(keys, vectors)
-        return np.exp(-np.logaddexp(0, -margins))
+        return sigmoid(self._scorer.flat(self._old_numbers[nodes], keys).scores_of_keys(keys, vectors))
 
     def blocks_for(self, nodes: range, blocks: list[Block], recipe: Recipe) -> list[Block]:
         """With stand-ins, if these nodes need them."""
